@@ -1,0 +1,1 @@
+"""Calibration: dark frames, INT8 scales, BackSlash and pruning."""

@@ -1,0 +1,29 @@
+"""The real-time runtime for single-photon cameras."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from edge.errors import EdgeError
+    from edge.pipeline import Pipeline
+    from edge.result import Result
+    from edge.sensor import Exposure, Sensor
+    from edge.sources import open
+
+__all__ = ["EdgeError", "Exposure", "Pipeline", "Result", "Sensor", "open"]
+
+_MODULES = {
+    "EdgeError": "errors",
+    "Exposure": "sensor",
+    "Pipeline": "pipeline",
+    "Result": "result",
+    "Sensor": "sensor",
+    "open": "sources",
+}
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that `--help` does not wait for NumPy.
+    if name not in _MODULES:
+        raise AttributeError(f"module 'edge' has no attribute {name!r}")
+    return getattr(import_module(f"edge.{_MODULES[name]}"), name)

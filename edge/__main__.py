@@ -1,0 +1,5 @@
+"""`python -m edge` is `photon-edge`."""
+
+from edge.cli import main
+
+main()

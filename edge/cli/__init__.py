@@ -1,0 +1,32 @@
+"""The command line. Each command imports what it needs when it runs, so that `--help` is quick."""
+
+import logging
+import sys
+from collections.abc import Callable
+
+import typer
+
+from edge.cli.options import expand_groups
+from edge.errors import EdgeError
+
+COMMANDS: list[Callable[..., None]] = []
+
+app = typer.Typer(
+    help="The real-time runtime for single-photon cameras.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.callback()(lambda: None)
+for command in COMMANDS:
+    app.command()(expand_groups(command))
+
+
+def main() -> None:
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("edge").setLevel(logging.INFO)
+    try:
+        app(prog_name="photon-edge")
+    except (EdgeError, OSError) as error:
+        sys.exit(f"error: {error}")

@@ -1,0 +1,20 @@
+"""The one place where depth becomes metres.
+
+The networks predict depth for a canonical lens, whose focal length is the geometric mean of the image's sides.
+"""
+
+import math
+
+
+def depth_scale(focal_px: float, height: float, width: float) -> float:
+    """Metres per unit of canonical depth."""
+    return focal_px / math.sqrt(height * width)
+
+
+def focal_length(fov: float, width: int) -> float:
+    """In pixels, from the horizontal field of view in degrees."""
+    return width / 2 / math.tan(math.radians(fov) / 2)
+
+
+def field_of_view(focal_px: float, width: int) -> float:
+    return math.degrees(2 * math.atan(width / 2 / focal_px))

@@ -1,0 +1,25 @@
+"""What every source is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+
+from edge.sensor import Exposure, Sensor
+
+
+class Source(ABC):
+    sensor: Sensor
+    live: bool = False  # whether exposures come at the camera's pace and cannot wait
+    length: int | None = None  # exposures, where that is known
+
+    @abstractmethod
+    def __iter__(self) -> Iterator[Exposure]:
+        """Each exposure's data stays as it is for as long as the caller keeps it."""
+
+    def close(self) -> None:  # noqa: B027
+        """Releases the source. From another thread, it also ends a read that is waiting."""
+
+    def __enter__(self) -> "Source":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,1 @@
+"""The networks, their weights, and the way from a stored model to one that runs."""

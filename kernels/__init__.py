@@ -1,0 +1,1 @@
+"""Preprocessing: the CUDA kernels, their launcher, and their twin in Python."""

@@ -1,0 +1,99 @@
+"""Everything that the kernels know of a sensor, as arrays."""
+
+from functools import cached_property
+
+import numpy as np
+
+from edge.kernels import curves
+from edge.lens import depth_scale, focal_length
+from edge.sensor import SLICES, Sensor, slice_bounds
+
+DONORS = 4
+DONOR_REACH = 4  # pixels
+
+
+class Tables:
+    """Each table is built when a kernel first asks for it. `mask` is the 8×8×8 code of the snapshot, if any."""
+
+    def __init__(self, sensor: Sensor, mask: np.ndarray | None = None) -> None:
+        self.sensor, self.mask = sensor, mask
+        self.bad = np.zeros(sensor.index.shape, bool) if sensor.bad is None else sensor.bad
+
+    def set_bad(self, bad: np.ndarray) -> None:
+        self.bad = bad
+        for stale in ("donors", "dark"):
+            vars(self).pop(stale, None)
+
+    @cached_property
+    def index(self) -> np.ndarray:
+        return np.ascontiguousarray(self.sensor.index, np.int32)
+
+    @cached_property
+    def donors(self) -> np.ndarray:
+        """For each upright pixel, the four whose mean replaces it. A good pixel is its own."""
+        return find_donors(self.bad)
+
+    @cached_property
+    def dark(self) -> np.ndarray:
+        """Dark counts per plane that are left in each output pixel after repair."""
+        sensor = self.sensor
+        if sensor.dark_rate is None:
+            return np.zeros(sensor.shape, np.float32)
+        height, width = sensor.shape
+        repaired = sensor.dark_rate.ravel()[self.donors].mean(axis=1).reshape(sensor.index.shape)
+        blocks = repaired[: height * sensor.bin, : width * sensor.bin].reshape(height, sensor.bin, width, sensor.bin)
+        return (blocks.mean(axis=(1, 3)) / sensor.rate).astype(np.float32)
+
+    @cached_property
+    def shutter(self) -> np.ndarray:
+        """Slices × 8 × 8: whether each slice of counts belongs to the snapshot at each place in a tile."""
+        summed = self.mask is None or self.sensor.kind == "snapshot"
+        return np.ones((1, 8, 8), np.float32) if summed else np.asarray(self.mask, np.float32)
+
+    @cached_property
+    def snapshot_full(self) -> np.ndarray:
+        """8×8: what a saturated pixel of the snapshot counts."""
+        sensor = self.sensor
+        mask = np.ones((SLICES, 8, 8)) if self.mask is None else self.mask
+        open_planes = np.tensordot(np.diff(slice_bounds(sensor.planes)), mask, axes=1)
+        return (open_planes * sensor.bin**2 * sensor.max_count).astype(np.float32)
+
+    @cached_property
+    def full(self) -> int:
+        """What a saturated pixel counts in all its slices."""
+        return int(self.snapshot_full.max()) if self.sensor.kind == "snapshot" else self.sensor.full_count
+
+    @cached_property
+    def response(self) -> np.ndarray:
+        return curves.response_curve(self.sensor.max_count, self.sensor.read_noise)
+
+    @cached_property
+    def unbiased(self) -> np.ndarray:
+        return curves.unbiased_curve(self.full, self.sensor.max_count, self.sensor.read_noise)
+
+    @cached_property
+    def anscombe_top(self) -> float:
+        return curves.anscombe_top(self.full)
+
+    @cached_property
+    def lens(self) -> np.ndarray:
+        """Metres per unit of the networks' depth, or 1 where the lens is unknown."""
+        fov, (height, width) = self.sensor.fov, self.sensor.index.shape
+        return np.array([1 if fov is None else depth_scale(focal_length(fov, width), height, width)], np.float32)
+
+
+def find_donors(bad: np.ndarray) -> np.ndarray:
+    """The nearest good pixels, repeated where there are under four. A pixel with none in reach stays as it is."""
+    width = bad.shape[1]
+    donors = np.repeat(np.arange(bad.size, dtype=np.int32)[:, None], DONORS, axis=1)
+    good = np.pad(~bad, DONOR_REACH)
+    rows, columns = np.nonzero(bad)
+    pixels, found = rows * width + columns, np.zeros(len(rows), np.intp)
+    reach = range(-DONOR_REACH, DONOR_REACH + 1)
+    for down, right in sorted(((y, x) for y in reach for x in reach), key=lambda step: np.hypot(*step)):
+        wanting = np.flatnonzero(found < DONORS)
+        served = wanting[good[rows[wanting] + DONOR_REACH + down, columns[wanting] + DONOR_REACH + right]]
+        donors[pixels[served], found[served]] = pixels[served] + down * width + right
+        found[served] += 1
+    donors[pixels] = donors[pixels[:, None], np.arange(DONORS) % np.maximum(found, 1)[:, None]]
+    return donors

@@ -1,0 +1,1 @@
+"""What surrounds the runtime: training, evaluation, benchmarks, virtual cameras and diagnosis."""
