@@ -10,6 +10,7 @@ class Source(ABC):
     sensor: Sensor
     live: bool = False  # whether exposures come at the camera's pace and cannot wait
     length: int | None = None  # exposures, where that is known
+    format: str | None = None  # as --format names it
 
     @abstractmethod
     def __iter__(self) -> Iterator[Exposure]:

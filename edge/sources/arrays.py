@@ -1,0 +1,192 @@
+"""What an array of frames means, whichever kind of file it came in."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from edge.errors import EdgeError
+from edge.sensor import SLICES, Sensor, check_shape, packed_index, raster_index, slice_bounds
+from edge.sources.files import Files
+from edge.sources.recording import Layout, Loader, Recording, Stack, reading
+from edge.sources.settings import Settings
+from edge.sources.simulated import simulate_if_asked
+from edge.sources.source import Source
+
+FORMATS = ("packed", "planes", "counts", "averages", "snapshot", "colour")
+TELLING_VALUES = 1000
+LONGEST_LOOK = 2**24  # bytes
+
+
+def open_arrays(files: Files, settings: Settings, load: Loader, likely: Callable[[Stack], Sequence[str]]) -> Source:
+    """`likely` gives the formats that this kind of file may have when its frames are 8-bit."""
+    # The simulator takes --planes and --rate for itself.
+    own = settings if settings.photons is None else replace(settings, planes=None, rate=None)
+    source = Recording(files, own, load, lambda stack: interpret(files.root, stack, own, likely(stack)))
+    return simulate_if_asked(source, settings)
+
+
+def interpret(name: object, stack: Stack, settings: Settings, likely: Sequence[str]) -> Layout:
+    says = stack.says
+    if len(stack.shape) < 2 or stack.shape[2:] not in ((), (1,), (3,)) or stack.dtype.kind not in "buif":
+        raise EdgeError(
+            f"{name} holds {stack.dtype} frames of shape {stack.shape}; "
+            "save numbers as frames × height × width, with 1 or 3 channels last if any."
+        )
+    check_shape(*(max(side, 8) if side else 0 for side in stack.shape[:2]))
+    if settings.mask is not None or "mask" in says:
+        likely = ["snapshot"]
+    elif "format" in says:
+        likely = [says["format"]]
+    elif stack.dtype == bool:
+        likely = ["planes"]
+    elif stack.dtype != np.uint8:
+        likely = ["counts"]
+    elif says.get("packed") is False:
+        likely = ["planes"] if only_ones(stack) else ["planes", "counts", "colour"]
+    elif settings.format is None and only_ones(stack):
+        likely = ["planes", "counts", "packed"]
+    layout = _LAYOUTS[settings.choose_format(name, likely, FORMATS)](name, stack, settings)
+    if "rate" in says:
+        layout = replace(layout, frame=replace(layout.frame, rate=says["rate"], rate_assumed=False))
+    return layout
+
+
+def only_ones(stack: Stack) -> bool:
+    """Whether the first non-zero values are all 1, as in unpacked planes and hardly ever in packed ones."""
+    seen = 0
+    for frame in range(min(stack.count, max(LONGEST_LOOK // int(np.prod(stack.shape)), 1), 1024)):
+        values = stack.read(frame, frame + 1)
+        values = values[values != 0][: TELLING_VALUES - seen]
+        if (values != 1).any():
+            return False
+        if (seen := seen + len(values)) == TELLING_VALUES:
+            break
+    return seen == TELLING_VALUES
+
+
+def colour_sensor(height: int, width: int) -> Sensor:
+    return Sensor("colour", raster_index(height, width), height * width, max_count=255)
+
+
+def to_colour(frames: np.ndarray) -> np.ndarray:
+    """Grey or RGB frames of 8 or 16 bits, to planes of R, G and B bytes."""
+    if frames.dtype.itemsize == 2:
+        frames = np.rint(frames / np.float32(257)).astype(np.uint8)
+    planar = _channels_first(frames)
+    return np.ascontiguousarray(np.broadcast_to(planar, (len(frames), 3, *planar.shape[2:])))
+
+
+def plane_sensor(height: int, width: int) -> Sensor:
+    return Sensor("planes", packed_index(height, width), height * -(-width // 8) * 8)
+
+
+def count_sensor(height: int, width: int, planes: int, mask: np.ndarray | None = None) -> Sensor:
+    kind = "counts" if mask is None else "snapshot"
+    return Sensor(kind, raster_index(height, width), height * width, planes, mask=mask)  # type: ignore[arg-type]
+
+
+def largest_count(frame: Sensor) -> int:
+    if frame.mask is None:
+        return frame.planes
+    return int(np.tensordot(np.diff(slice_bounds(frame.planes)), frame.mask, axes=1).max())
+
+
+def _packed(name: object, stack: Stack, settings: Settings) -> Layout:
+    if stack.dtype != np.uint8:
+        raise EdgeError(f"{name} holds {stack.dtype}, and packed planes are uint8; check --format.")
+    down = stack.says.get("packed_axis") == 0
+    side, room = "height" if down else "width", 8 * stack.shape[0 if down else 1]
+    size = getattr(settings, side) or stack.says.get(side)
+    if size is None:
+        remembered = getattr(settings.known, side) or room
+        size = remembered if room - 8 < remembered <= room else room
+    if not room - 8 < size <= room:
+        raise EdgeError(f"{name} has {room // 8} packed bytes across its {side}, which cannot be {size} pixels.")
+    if down:
+        check_shape(size, stack.shape[1])
+        rows, columns = np.indices((size, stack.shape[1]), np.int32)
+        frame = Sensor("planes", (rows // 8 * stack.shape[1] + columns) * 8 + 7 - rows % 8, room * stack.shape[1])
+    else:
+        frame = plane_sensor(stack.shape[0], size)
+    return Layout("packed", frame, _channels_first if _channels(stack) > 1 else np.asarray, _channels(stack))
+
+
+def _planes(name: object, stack: Stack, settings: Settings) -> Layout:
+    def decode(frames: np.ndarray) -> np.ndarray:
+        ones = frames.astype(bool, copy=False)
+        if frames.dtype != bool and (frames != ones * (255 if frames.max() == 255 else np.uint8(1))).any():
+            raise EdgeError(f"{name} holds more than zeros and ones, so it is not bit planes; try --format counts.")
+        return np.packbits(_channels_first(ones), axis=-1)
+
+    return Layout("planes", plane_sensor(*stack.shape[:2]), decode, _channels(stack))
+
+
+def _summed(format: str, name: object, stack: Stack, settings: Settings) -> Layout:
+    planes = stack.says.get("planes") or settings.planes
+    if planes is None:
+        raise EdgeError(
+            f"{name} is read as {format}; give --planes, the bit planes in each frame, or another --format."
+        )
+    mask = _mask(name, stack, settings) if format == "snapshot" else None
+    frame = count_sensor(stack.shape[0], stack.shape[1], planes, mask)
+    white = 1.0 if stack.dtype.kind in "bf" else np.iinfo(stack.dtype).max
+    top = largest_count(frame)
+
+    def decode(frames: np.ndarray) -> np.ndarray:
+        if format == "averages":
+            exact = frames * (planes / white)
+            frames = np.rint(exact)
+            # Whoever saved it may have rounded either way.
+            if not (np.abs(exact - frames) <= (0.01 if white == 1 else planes / white)).all():
+                raise EdgeError(f"{name} does not hold averages of {planes} planes; check --planes.")
+        if frames.dtype.kind == "f" and not np.array_equal(frames, np.rint(frames)):
+            raise EdgeError(f"{name} holds fractions, not counts; if they are means of planes, give --format averages.")
+        if frames.min() < 0 or frames.max() > top:
+            raise EdgeError(
+                f"{name} holds {frames.min():g} to {frames.max():g}, but {planes} planes count 0 to {top}; "
+                "check --planes, or give --format averages if white stands for a detection in every plane."
+            )
+        return _channels_first(frames).sum(axis=1, dtype=np.uint32)
+
+    decode(stack.read(0, 1))
+    return Layout(format, frame, decode, _channels(stack))
+
+
+def _mask(name: object, stack: Stack, settings: Settings) -> np.ndarray:
+    mask = stack.says.get("mask")
+    if settings.mask is not None:
+        with reading(Path(settings.mask)):
+            mask = np.load(settings.mask, mmap_mode="r")
+    if mask is None:
+        raise EdgeError(f"{name} does not hold its code; give --mask, a .npy of 8 slices × 8 × 8.")
+    if getattr(mask, "shape", ()) in ((SLICES, 8, 8), (SLICES, *stack.shape[:2])) and _channels(stack) == 1:
+        tile = np.array(mask[:, :8, :8], bool)
+        rows, columns = np.indices(mask.shape[1:]) % 8
+        if np.array_equal(mask, tile[:, rows, columns]):
+            return tile
+    raise EdgeError(
+        "CompDAE needs grey snapshots coded by 8 slices of one repeated 8×8 tile of zeros and ones, "
+        "which this mask is not; a mask of bad pixels goes to --camera."
+    )
+
+
+def _colour(name: object, stack: Stack, settings: Settings) -> Layout:
+    if stack.dtype.kind != "u" or stack.dtype.itemsize > 2:
+        raise EdgeError(f"{name} holds {stack.dtype}; save a picture with 8 or 16 bits.")
+    return Layout("colour", colour_sensor(*stack.shape[:2]), to_colour)
+
+
+def _channels(stack: Stack) -> int:
+    return stack.shape[2] if len(stack.shape) > 2 else 1
+
+
+def _channels_first(frames: np.ndarray) -> np.ndarray:
+    return frames[:, None] if frames.ndim == 3 else np.moveaxis(frames, 3, 1)
+
+
+_LAYOUTS = {"packed": _packed, "planes": _planes, "colour": _colour} | {
+    format: partial(_summed, format) for format in ("counts", "averages", "snapshot")
+}

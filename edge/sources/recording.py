@@ -1,0 +1,161 @@
+"""Plays files that each hold a stack of frames."""
+
+import logging
+import math
+import mmap
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+import numpy as np
+
+from edge.errors import EdgeError
+from edge.sensor import Sensor
+from edge.sources.files import Files
+from edge.sources.framed import Chunk, Framed
+from edge.sources.settings import Settings
+
+log = logging.getLogger("edge")
+
+LARGEST_READ = 2**26  # bytes at a time, where frames must be decoded
+
+
+class Unreadable(EdgeError):
+    """A file that is damaged or half written. In a folder, the others still play."""
+
+
+@dataclass(frozen=True)
+class Stack:
+    """The frames in one file."""
+
+    count: int
+    shape: tuple[int, ...]  # of a frame
+    dtype: np.dtype
+    read: Callable[[int, int], np.ndarray]  # frames from the first number up to the second
+    missing: str = ""  # what could not be read, if anything
+    mapped: bool = False  # whether reading is free of copies
+    says: dict[str, Any] = field(default_factory=dict)  # metadata, under the names of `Layout`'s sources
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a stack's frames mean."""
+
+    format: str
+    frame: Sensor
+    decode: Callable[[np.ndarray], np.ndarray] = np.asarray  # to frames as `frame` stores them
+    channels: int = 1
+
+
+Loader = Callable[[Path], AbstractContextManager[Stack]]
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Decoding libraries raise all manner of things at a damaged file."""
+    try:
+        yield
+    except (EdgeError, PermissionError):
+        raise
+    except Exception as error:
+        cause = str(error).partition("\n")[0].rstrip(".") or type(error).__name__
+        raise Unreadable(f"{path} is damaged or incomplete ({cause}).") from error
+
+
+def mapped_stack(path: Path, offset: int, size: int, shape: tuple[int, ...], dtype: np.dtype) -> Stack:
+    """`size` bytes of frames. Each read maps only its own pages, which go when its array does, so memory stays flat."""
+    each = math.prod(shape) * dtype.itemsize
+
+    def read(start: int, stop: int) -> np.ndarray:
+        first, length = offset + start * each, (stop - start) * each
+        skip = first % mmap.ALLOCATIONGRANULARITY
+        with path.open("rb") as file:
+            pages = mmap.mmap(file.fileno(), skip + length, offset=first - skip, access=mmap.ACCESS_READ)
+        return np.frombuffer(pages, dtype, offset=skip).reshape(-1, *shape)
+
+    missing = f"the last {size % each} bytes are not a whole frame" if size % each else ""
+    return Stack(size // each, shape, dtype, read, missing, mapped=True)
+
+
+class Recording(Framed):
+    def __init__(self, files: Files, settings: Settings, load: Loader, interpret: Callable[[Stack], Layout]) -> None:
+        self.files, self.load = files, load
+        self.live = settings.follow and settings.realtime
+        self.first, self.layout = self._look(interpret)
+        self.format = self.layout.format
+        super().__init__(self.layout.frame, settings, channels=self.layout.channels)
+        if len(files.paths) == 1 and not files.follow:
+            self.length = self.first.count // self.step
+            if not self.length:
+                self.finish(0, self.first.count * self.frame.planes)
+
+    def chunks(self) -> Iterator[Chunk]:
+        files, total = self.files, 0
+        for number, path in enumerate(files.paths):  # the list grows while following
+            position, since, state, problem = 0, monotonic(), None, ""
+            while not files.closed.is_set():
+                # A file is finished once the next exists, so look for that before reading the rest of this one.
+                finished = number + 1 < len(files.paths) or (files.follow and files.refresh())
+                try:
+                    with reading(path):
+                        if state != (state := _state(path)):
+                            since = monotonic()
+                            with self.load(path) as stack:
+                                for frames in self._read(path, stack, position, total):
+                                    position, total = position + len(frames), total + len(frames)
+                                    yield Chunk(frames, end=monotonic() if self.live else None)
+                            problem = stack.missing and f"In {path}, {stack.missing}."
+                except Unreadable as error:
+                    problem = str(error)
+                if finished or not files.wait(since):
+                    break
+            if problem:
+                log.warning("%s Its %d whole frame(s) were used.", problem, position)
+
+    def finish(self, exposures: int, leftover: int) -> None:
+        if self.files.closed.is_set():
+            return
+        if not exposures:
+            advice = f"give --planes {leftover} or fewer" if leftover else "check the file, --format and --planes"
+            raise EdgeError(f"{self.files.root} holds {leftover} plane(s), short of one exposure; {advice}.")
+        super().finish(exposures, leftover)
+
+    def close(self) -> None:
+        self.files.closed.set()
+
+    def _look(self, interpret: Callable[[Stack], Layout]) -> tuple[Stack, Layout]:
+        """Interprets the first file that can be read."""
+
+        def look(path: Path) -> tuple[Stack, Layout]:
+            with reading(path), self.load(path) as stack:
+                if not stack.count:
+                    raise Unreadable(f"{path} holds no whole frame; check the file and --format.")
+                return stack, interpret(stack)
+
+        return self.files.first_result(look, Unreadable)
+
+    def _read(self, path: Path, stack: Stack, position: int, total: int) -> Iterator[np.ndarray]:
+        if (stack.shape, stack.dtype, _plain(stack.says)) != (
+            self.first.shape,
+            self.first.dtype,
+            _plain(self.first.says),
+        ):
+            raise EdgeError(f"{path} differs in size, type or settings from the files before it; move it elsewhere.")
+        free = stack.mapped and self.layout.decode is np.asarray
+        most = self.step if free else max(LARGEST_READ // (math.prod(stack.shape) * stack.dtype.itemsize), 1)
+        while position < stack.count and not self.files.closed.is_set():
+            count = min(self.step - total % self.step, most, stack.count - position)
+            yield self.layout.decode(stack.read(position, position + count)).reshape(count, -1)
+            position, total = position + count, total + count
+
+
+def _state(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
+
+
+def _plain(says: dict[str, Any]) -> dict[str, Any]:
+    return {name: np.asarray(value).tolist() for name, value in says.items()}

@@ -1,0 +1,110 @@
+"""What the user says about a source, and what the camera file remembers."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from edge.camera import Camera, View, load_camera
+from edge.errors import EdgeError
+from edge.lens import field_of_view
+from edge.sensor import Sensor
+
+
+@dataclass(frozen=True)
+class Settings:
+    format: str | None = None
+    planes: int | None = None
+    rate: float | None = None
+    bin: int = 1
+    camera: str | PathLike[str] | None = None
+    fov: float | None = None
+    crop: Sequence[int] | None = None  # left, top, width, height
+    rotate: int | None = None
+    mirror: bool | None = None
+    width: int | None = None  # of the stored image, where the files do not say
+    height: int | None = None
+    dataset: str | None = None  # in an HDF5 or MATLAB file
+    mask: str | PathLike[str] | None = None  # a compressive sensor's code
+    photons: float | None = None
+    hot_pixels: float = 0.0  # the share of simulated pixels
+    seed: int = 0
+    follow: bool = False
+    realtime: bool = False  # a followed folder counts as live
+    timeout: float | None = None  # seconds
+
+    def __post_init__(self) -> None:
+        for name in ("planes", "rate", "bin", "width", "height", "timeout"):
+            if (value := getattr(self, name)) is not None and not value > 0:
+                raise EdgeError(f"--{name} must be positive, not {value:g}.")
+        if self.hot_pixels and self.photons is None:
+            raise EdgeError("--hot-pixels belongs to the simulator; add --photons.")
+
+    @cached_property
+    def known(self) -> Camera:
+        return Camera() if self.camera is None else load_camera(Path(self.camera).expanduser())
+
+    @cached_property
+    def view(self) -> View:
+        given = {"crop": self.crop and tuple(self.crop), "rotate": self.rotate, "mirror": self.mirror}
+        return View(**vars(self.known.view) | {name: value for name, value in given.items() if value is not None})
+
+    def choose_format(self, name: object, likely: Sequence[str], possible: Collection[str]) -> str:
+        """The user's word, then the only one that the data allows, then the camera file's. Never a guess."""
+        if self.photons is not None and "colour" not in possible:
+            raise EdgeError(f"--photons simulates a camera from a video or picture, which {name} is not; leave it out.")
+        if self.format is not None:
+            if self.format not in possible:
+                raise EdgeError(f"{name} cannot be read as {self.format!r}; give --format {_either(possible)}.")
+            return self.format
+        if self.photons is not None:
+            return "colour"
+        if len(likely) == 1:
+            return likely[0]
+        if self.known.format in possible:
+            return str(self.known.format)
+        raise EdgeError(f"{name} does not say what it holds; give --format {_either(likely)}.")
+
+    def timed(self, sensor: Sensor) -> Sensor:
+        """The rate is the user's, then the source's own, then the camera file's."""
+        rate = self.rate or (self.known.rate if sensor.rate_assumed else None)
+        return sensor if rate is None else replace(sensor, rate=rate, rate_assumed=False)
+
+    def apply(self, sensor: Sensor) -> Sensor:
+        """Adds the view, calibration, binning and lens to a sensor as its format describes it."""
+        view, known = self.view, self.known
+        bad, dark_rate = (sensor.bad, sensor.dark_rate) if known.bad is None else (known.bad, known.dark_rate)
+        bad, dark_rate = (None if each is None else self._upright(each, sensor) for each in (bad, dark_rate))
+        index, mask = view(sensor.index), sensor.mask
+        if mask is not None:
+            rows, columns = np.indices(sensor.index.shape) % 8
+            mask = mask[:, view(rows)[:8, :8], view(columns)[:8, :8]]
+        fov = sensor.fov if known.focal_px is None else field_of_view(known.focal_px, index.shape[1])
+        return replace(
+            sensor,
+            index=index,
+            mask=mask,
+            bad=bad,
+            dark_rate=dark_rate,
+            bin=sensor.bin if self.bin == 1 else self.bin,
+            fov=fov if self.fov is None else self.fov,
+        )
+
+    def _upright(self, pixels: np.ndarray, sensor: Sensor) -> np.ndarray:
+        if pixels.shape == sensor.index.shape:
+            return self.view(pixels)
+        height, width = self.view(sensor.index).shape
+        if pixels.shape == (height, width) and self.known.dark_rate is None:
+            return pixels  # a mask that was made of the upright image
+        raise EdgeError(
+            f"{self.camera} is for a {pixels.shape[1]}×{pixels.shape[0]} sensor and this one is {width}×{height}; "
+            "check --crop and --rotate, or make a camera file for it with `photon-edge dark`."
+        )
+
+
+def _either(names: Collection[str]) -> str:
+    *others, last = names
+    return f"{', '.join(others)} or {last}" if others else last
