@@ -1,8 +1,12 @@
 """What the pipeline makes of one exposure."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+
+# What sinks store of every result, besides its outputs.
+FACTS = {"valid": bool, "reason": str, "sequence": int, "time": float, "dropped": int, "latency_ms": float}
 
 
 @dataclass(frozen=True, eq=False)
@@ -13,8 +17,8 @@ class Result:
     reason: str  # why it is invalid; empty if it is valid
     metric: bool  # whether depth is in metres
     sequence: int
-    time: float
-    dropped: int
+    time: float  # mid-exposure: on the system clock if live, otherwise as the file has it
+    dropped: int  # planes lost or skipped since the result before
     latency_ms: float
     raw: np.ndarray  # detections before repair and binning
     bad: np.ndarray  # the pixels that were repaired
@@ -22,6 +26,10 @@ class Result:
     @property
     def valid(self) -> bool:
         return not self.reason
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        return {name: kind(getattr(self, name)) for name, kind in FACTS.items()}
 
     def __getattr__(self, name: str) -> np.ndarray:
         if name not in vars(self).get("outputs", ()):

@@ -1,5 +1,6 @@
 """Everything that the kernels know of a sensor, as arrays."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -18,11 +19,18 @@ class Tables:
     def __init__(self, sensor: Sensor, mask: np.ndarray | None = None) -> None:
         self.sensor, self.mask = sensor, mask
         self.bad = np.zeros(sensor.index.shape, bool) if sensor.bad is None else sensor.bad
+        self._prepared: dict[str, np.ndarray] = {}
+
+    def prepare(self, bad: np.ndarray) -> None:
+        """Does the slow part of a coming `set_bad`, on any thread."""
+        fresh = Tables(replace(self.sensor, bad=bad))
+        self._prepared = {"bad": bad, "donors": fresh.donors, "dark": fresh.dark}
 
     def set_bad(self, bad: np.ndarray) -> None:
-        self.bad = bad
+        prepared = self._prepared
         for stale in ("donors", "dark"):
             vars(self).pop(stale, None)
+        vars(self).update(prepared if prepared.get("bad") is bad else {"bad": bad})
 
     @cached_property
     def index(self) -> np.ndarray:
@@ -92,6 +100,8 @@ def find_donors(bad: np.ndarray) -> np.ndarray:
     reach = range(-DONOR_REACH, DONOR_REACH + 1)
     for down, right in sorted(((y, x) for y in reach for x in reach), key=lambda step: np.hypot(*step)):
         wanting = np.flatnonzero(found < DONORS)
+        if not wanting.size:
+            break
         served = wanting[good[rows[wanting] + DONOR_REACH + down, columns[wanting] + DONOR_REACH + right]]
         donors[pixels[served], found[served]] = pixels[served] + down * width + right
         found[served] += 1

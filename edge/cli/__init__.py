@@ -7,9 +7,10 @@ from collections.abc import Callable
 import typer
 
 from edge.cli.options import expand_groups
+from edge.cli.run import run
 from edge.errors import EdgeError
 
-COMMANDS: list[Callable[..., None]] = []
+COMMANDS: list[Callable[..., None]] = [run]
 
 app = typer.Typer(
     help="The real-time runtime for single-photon cameras.",

@@ -1,0 +1,108 @@
+"""`photon-edge run`."""
+
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from threading import Event
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from edge.cli.options import NetworkOptions
+from edge.cli.source_options import SourceOptions
+from edge.errors import EdgeError
+from edge.outputs import OUTPUTS
+
+LIVE_DEADLINE = 30.0  # ms
+SWITCH_INTERVAL = 0.0002  # s; by default, a busy sink could keep the interpreter from the loop for 5 ms at a time
+SINK_HELP = "x.h5, x.mp4, x.mcap, folder/, ros2://namespace or http://127.0.0.1:8080. May be repeated, and hold {time}."
+
+
+@dataclass
+class SinkOptions:
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace files that exist.")] = False
+    frame_id: Annotated[str, Option(metavar="NAME", help="The frame of ROS 2 messages.")] = "photon_edge"
+    record_outputs: Annotated[bool, Option("--record-outputs", help="Put full outputs in .mcap recordings.")] = False
+    split_mb: Annotated[float, Option(metavar="MB", min=0.01, help="Size at which a recording is split.")] = 2000
+
+
+def run(
+    source: Annotated[str, Argument(metavar="SOURCE", help="A file, a folder or a camera's address.")],
+    reading: SourceOptions,
+    networks: NetworkOptions,
+    writing: SinkOptions,
+    to: Annotated[list[str] | None, Option(metavar="SINK", help=SINK_HELP)] = None,
+    deadline: Annotated[float | None, Option(metavar="MS", help="Later results are invalid. Live: 30.")] = None,
+    realtime: Annotated[bool, Option("--realtime", help="Play a file as a camera: the newest exposure wins.")] = False,
+    follow: Annotated[bool, Option("--follow", help="Keep reading a folder that is still being written.")] = False,
+    limit: Annotated[int | None, Option(metavar="N", min=1, help="Stop after this many results.")] = None,
+) -> None:
+    """Turn a source's photons into images, depth, edges and segmentation."""
+    from edge import loop, status
+    from edge.plan import default_outputs
+    from edge.sinks import open_sink
+    from edge.stats import Stats
+    from edge.watchdog import Hung
+
+    if networks.names == [] or (unknown := [name for name in networks.names or () if name not in OUTPUTS]):
+        problem = f"Unknown output {unknown[0]!r}" if networks.names else "--outputs is empty"
+        raise EdgeError(f"{problem}; choose from {', '.join(OUTPUTS)}.")
+    sinks = [open_sink(name, **asdict(writing)) for name in dict.fromkeys(to or ())]
+    if any(Path(source).resolve() in (old.resolve(), old.parent.resolve()) for s in sinks for old in s.existing()):
+        raise EdgeError(f"That would overwrite the source, {source}; write somewhere else.")
+    stats, stop = Stats(), Event()
+
+    def watch(stats: Stats) -> None:
+        status.notify_systemd(f"READY=1\nWATCHDOG=1\nSTATUS={stats.results} results; health: {stats.health}")
+        show(stats)
+
+    with reading.open(source, follow=follow, realtime=realtime) as opened:
+        if deadline is None and opened.live:
+            deadline = LIVE_DEADLINE
+        live = opened.live or realtime
+        if live:
+            sys.setswitchinterval(SWITCH_INTERVAL)
+        outputs = [*(networks.names or default_outputs(opened.sensor)), *(name for s in sinks for name in s.needs)]
+        total = min(filter(None, (opened.length, limit)), default=None)
+        with networks.pipeline(opened.sensor, outputs=outputs, deadline=deadline) as pipeline:
+            try:
+                with stopping_on_signals(stop) as signals, status.display(total) as show:
+                    loop.run(
+                        opened, pipeline, sinks, realtime=realtime, limit=limit, watch=watch, stop=stop, stats=stats
+                    )
+            except Hung as error:
+                print(status.summary(stats, opened.sensor.planes), flush=True)
+                print(f"error: {error}", file=sys.stderr, flush=True)
+                os._exit(1)  # the sinks are closed, and anything more could wait on the GPU for ever
+            finally:
+                if stats.received:
+                    print(status.summary(stats, opened.sensor.planes))
+    if stats.failed:
+        raise EdgeError(next(iter(stats.failed.values())))
+    if signals and not (live or follow):
+        raise Exit(128 + signals[0])  # the file was not finished
+
+
+@contextmanager
+def stopping_on_signals(stop: Event) -> Iterator[list[int]]:
+    """The first SIGINT or SIGTERM sets `stop`, so that sinks close whole. Yields the signals received."""
+    received: list[int] = []
+
+    def handle(number: int, _: object) -> None:
+        received.append(number)
+        # `timeout` and terminals can deliver one request twice, so only a third gives up on a sink that is stuck.
+        if len(received) > 2:
+            os._exit(128 + number)
+        if len(received) == 1:
+            stop.set()
+
+    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield received
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -1,0 +1,38 @@
+"""The mosaic as a video."""
+
+import cv2
+
+from edge.errors import EdgeError
+from edge.result import Result
+from edge.sinks.mosaic import Mosaic
+from edge.sinks.sink import FileSink
+
+SLOWEST, FASTEST = 1, 30  # frames per second; quicker exposures play in slow motion
+
+
+class Video(FileSink):
+    def open(self) -> None:
+        self.require_room(0)
+        self.mosaic = Mosaic(self.sensor)
+        self.video: cv2.VideoWriter | None = None
+        self.written = 0
+        self.path.touch(exist_ok=False)
+
+    def write(self, result: Result) -> None:
+        picture = self.mosaic(result)
+        # OpenCV does not report a failed write, and the index at the end needs room too.
+        self.require_room(picture.nbytes + 32 * self.written)
+        if self.video is None:
+            rate = min(max(1 / self.sensor.duration, SLOWEST), FASTEST)
+            codec = cv2.VideoWriter.fourcc(*"mp4v")
+            self.video = cv2.VideoWriter(str(self.path.resolve()), cv2.CAP_FFMPEG, codec, rate, picture.shape[1::-1])
+            if not self.video.isOpened():
+                raise EdgeError(f"This OpenCV cannot encode {self.path}; write to a folder/ or an .h5 file instead.")
+        self.video.write(picture)
+        self.written += 1
+
+    def close(self) -> None:
+        if self.video is not None:
+            self.video.release()
+        if not self.written:
+            self.path.unlink(missing_ok=True)

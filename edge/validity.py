@@ -1,0 +1,102 @@
+"""Whether an exposure can be believed, judged from a fixed sample of its raw counts."""
+
+import math
+
+import numpy as np
+
+from edge.sensor import Sensor, slice_bounds
+from edge.simulator import chance_below
+
+LATE, TOO_DARK, SATURATED, FROZEN, NON_FINITE = "late", "too dark", "saturated", "frozen sensor", "non-finite output"
+
+SAMPLE_SIDE, REGION_SIDE = 64, 8  # the sample is a grid of pixels, in a coarser grid of regions
+SIGMAS = 3.5
+DRIFT = 1.2  # a measured dark rate rises as the sensor warms
+# With no dark frame, the most that a SPAD is taken to count in the dark. The least also covers hot pixels that an
+# exposure is too short to reveal.
+ASSUMED_DARK_RATE, LEAST_ASSUMED_DARK = 24.0, 0.062  # per second, per exposure
+COLOUR_DARK = 2.0  # in the sum of three 8-bit channels
+MOST_HOT = 0.15  # a larger share of bright pixels is light
+LEAST_F_RATIO, LEAST_CONTRAST = 2.3, 0.3  # between regions; chance reaches the first once in 10⁷ exposures
+STUCK_PLANES = 16
+
+
+class Judge:
+    def __init__(self, sensor: Sensor, bad: np.ndarray) -> None:
+        self.sensor = sensor
+        height, width = sensor.index.shape
+        rows, columns = (np.linspace(0, side - 1, min(side, SAMPLE_SIDE)).astype(np.intp) for side in (height, width))
+        self.grid = (rows[:, None] * width + columns).ravel()
+        self.grid_regions = (
+            rows[:, None] * REGION_SIDE // height * REGION_SIDE + columns * REGION_SIDE // width
+        ).ravel()
+        self.planes = sensor.planes
+        if sensor.kind == "snapshot" and sensor.mask is not None:
+            self.planes = int(np.tensordot(np.diff(slice_bounds(sensor.planes)), sensor.mask, axes=1).min())
+        self.full = self.planes * sensor.max_count * (3 if sensor.kind == "colour" else 1)
+        # One plane with most of its pixels lit is still a picture, and so is a photograph of a white wall.
+        self.most_full = 0.95 if sensor.kind == "colour" else max(0.5, 0.97**self.full)
+        self.previous = -1, b""
+        self.set_bad(bad)
+
+    def set_bad(self, bad: np.ndarray) -> None:
+        self.good = np.flatnonzero(~bad.take(self.grid))
+        self.regions = self.grid_regions[self.good]
+        self.dark = self._dark_counts()
+        self.ceiling = math.ceil(self.dark + 3 * math.sqrt(self.dark) + 1)  # above it, a count is light or a hot pixel
+
+    def __call__(self, raw: np.ndarray, sequence: int, live: bool) -> str:
+        """Why the exposure is invalid, or nothing."""
+        grid = raw.take(self.grid)
+        sample = grid.take(self.good)
+        (last_sequence, last_counts), counts = self.previous, grid.tobytes()
+        self.previous = sequence, counts
+        full = np.count_nonzero(sample >= self.full)
+        if full > self.most_full * sample.size:
+            return SATURATED
+        if not self._is_lit(sample):
+            return TOO_DARK
+        # Shot noise never repeats, though an ordinary video file may well show one picture twice.
+        if counts == last_counts and sequence != last_sequence and (live or self.sensor.kind != "colour"):
+            return FROZEN
+        # One plane over and over leaves every pixel empty or full.
+        return FROZEN if self.planes >= STUCK_PLANES and full == np.count_nonzero(sample) else ""
+
+    def _is_lit(self, sample: np.ndarray) -> bool:
+        bright = np.count_nonzero(sample > self.ceiling)
+        if bright > MOST_HOT * sample.size:
+            return True
+        if sample.size < 2 * REGION_SIDE:
+            return False
+        clipped, dim = np.minimum(sample, self.ceiling), sample.size - bright
+        mean = (int(clipped.sum()) - bright * self.ceiling) / dim
+        return mean > self.dark + SIGMAS * math.sqrt(self.dark / dim) or self._shows_a_scene(clipped)
+
+    def _shows_a_scene(self, sample: np.ndarray) -> bool:
+        """Dark counts and hot pixels are scattered evenly, so regions that differ beyond chance show light."""
+        sizes = np.bincount(self.regions)
+        means = np.bincount(self.regions, sample) / np.maximum(sizes, 1)
+        mean, regions = sample.mean(), np.count_nonzero(sizes)
+        between = sizes @ (means - mean) ** 2 / sample.size
+        within = sample.var() - between
+        beyond_chance = between * (sample.size - regions) > LEAST_F_RATIO * within * (regions - 1)
+        return bool(
+            beyond_chance and between > (LEAST_CONTRAST * mean) ** 2 and np.count_nonzero(sample) >= 2 * regions
+        )
+
+    def _dark_counts(self) -> float:
+        """The most that an unlit good pixel counts in one exposure, on average."""
+        sensor = self.sensor
+        seconds = self.planes / sensor.rate
+        if sensor.kind == "colour":
+            return COLOUR_DARK
+        if sensor.dark_rate is not None and self.good.size:
+            measured = DRIFT * float(sensor.dark_rate.take(self.grid[self.good]).mean()) * seconds
+            return max(measured, 1 / self.good.size)
+        misread = self.planes * (1 - float(chance_below(0.5, sensor.read_noise)))
+        return max(ASSUMED_DARK_RATE * seconds, LEAST_ASSUMED_DARK) + misread
+
+
+def is_finite(values: np.ndarray) -> bool:
+    # One pass and no temporary array: any NaN or infinity spoils the sum of squares.
+    return values.dtype.kind != "f" or math.isfinite(np.vdot(values, values))
