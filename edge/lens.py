@@ -5,6 +5,8 @@ The networks predict depth for a canonical lens, whose focal length is the geome
 
 import math
 
+TYPICAL_LOG_DEPTH = 2.0  # between a room and a road; the networks predict the difference from it
+
 
 def depth_scale(focal_px: float, height: float, width: float) -> float:
     """Metres per unit of canonical depth."""

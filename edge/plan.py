@@ -139,5 +139,5 @@ def _check_snapshot(sensor: Sensor, models: Models) -> None:
     if sensor.mask is None or sensor.mask.shape != (SLICES, 8, 8) or (sensor.mask != models.mask()).any():
         raise EdgeError(
             "CompDAE was trained for another mask than this camera's; fine-tune it with "
-            "`photon-edge train compdae --mask MASK.npy --data DIR -o MODELS`, then run with --models MODELS."
+            "`photon-edge train compdae --fine-tune --mask MASK.npy --data DIR -o OUT`, then run with --models OUT."
         )

@@ -10,6 +10,7 @@ from edge.errors import EdgeError
 
 SHIPPED = Path(__file__).parent / "weights"
 PRECISIONS = ("fp16", "int8")
+MASK = "compdae-mask.npy"
 
 
 @dataclass(frozen=True)
@@ -37,4 +38,15 @@ class Models:
 
     def mask(self) -> np.ndarray:
         """The 8×8×8 code that CompDAE was trained for."""
-        return np.load(self.find("compdae-mask.npy"))
+        return np.load(self.find(MASK))
+
+
+def store_mask(source: Path, folder: Path) -> None:
+    """Makes a sensor's mask the one that CompDAE in `folder` is trained for."""
+    try:
+        mask = np.load(source)
+    except ValueError:
+        raise EdgeError(f"{source} is not a .npy array; save the mask with numpy.save.") from None
+    if getattr(mask, "shape", None) != (8, 8, 8) or not np.isin(mask, (0, 1)).all() or not mask.any(axis=0).all():
+        raise EdgeError(f"{source} must hold 0s and 1s as 8 slices × 8 rows × 8 columns, and open every pixel.")
+    np.save(folder / MASK, mask.astype(bool))

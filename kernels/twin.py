@@ -89,6 +89,12 @@ def scale_colour(tables: Tables, upright: Array) -> tuple[Array, Array]:
     return picture, sum(weight * picture[..., channel, :, :] for channel, weight in enumerate(LUMA))
 
 
+def follow_unbiased(curve: Array, span: Array, stabilised: Array) -> Array:
+    """Reads the unbiased curve, whose knots reach to ln(1 + z) = `span`."""
+    xp = array_namespace(stabilised)
+    return _look_up(curve, xp.log1p(xp.clip(stabilised, min=0.0)) / span)
+
+
 def _flux(tables: Tables, count: Array, full: Array) -> Array:
     xp = array_namespace(count)
     room = xp.clip(full - count, min=curves.SATURATION_MARGIN)
@@ -98,8 +104,7 @@ def _flux(tables: Tables, count: Array, full: Array) -> Array:
 
 
 def _unbiased(tables: Tables, stabilised: Array) -> Array:
-    xp = array_namespace(stabilised)
-    return _look_up(tables.unbiased, xp.log1p(xp.clip(stabilised, min=0.0)) / math.log1p(tables.anscombe_top))
+    return follow_unbiased(tables.unbiased, math.log1p(tables.anscombe_top), stabilised)
 
 
 def _look_up(curve: Array, position: Array) -> Array:

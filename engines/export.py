@@ -1,0 +1,115 @@
+"""From a torch module to a stored model, and back."""
+
+import json
+import logging
+import warnings
+from copy import deepcopy
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+from onnx import numpy_helper
+from torch import Tensor, nn
+
+from edge.engines import backbone
+from edge.engines.models import Models
+from edge.engines.networks import build
+from edge.engines.networks.depth import Depth
+from edge.engines.networks.network import Network
+from edge.engines.stored import FORMAT, metadata, read
+from edge.errors import EdgeError
+
+OPSET = 20
+LARGEST_ACTIVATION = 65504 / 8
+
+
+def export(network: Network, path: Path) -> None:
+    """Writes FP16 weights under their parameter names, for any height and width that fit the network's stride."""
+    network = deepcopy(network).cpu().eval()
+    check_range(network)
+    network.half().to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    inputs = example_inputs(network, 0.5, 1.0)
+    rows, columns = (network.stride * torch.export.Dim(name, min=2) for name in ("rows", "columns"))
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(), torch.no_grad():
+        warnings.simplefilter("ignore")
+        program = torch.onnx.export(
+            network,
+            inputs,
+            input_names=network.inputs,
+            output_names=network.outputs,
+            dynamic_shapes=[{2: rows, 3: columns} if tensor.ndim == 4 else None for tensor in inputs],
+            opset_version=OPSET,
+            optimize=False,
+            verbose=False,
+        )
+    assert program is not None
+    model = program.model_proto
+    _strip(model, network)
+    facts = {"format": FORMAT, "stride": network.stride, "config": asdict(network.config)}
+    onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in facts.items()})
+    onnx.save(model, partial := path.with_suffix(".partial"), format="protobuf")
+    partial.replace(path)
+
+
+def load(name: str, models: Models) -> Network:
+    """A stored model as an FP32 module."""
+    model = read(models, name)
+    config = metadata(model)["config"]
+    network = build(name, **{key: tuple(value) if isinstance(value, list) else value for key, value in config.items()})
+    stored = {tensor.name: tensor for tensor in model.graph.initializer}
+    network.load_state_dict({key: torch.tensor(numpy_helper.to_array(stored[key])) for key in network.state_dict()})
+    return network.eval()
+
+
+def fill_backbone(network: Depth, models: Models) -> None:
+    tensors = backbone.tensors(models, network.config.grid)
+    network.load_state_dict({name: torch.from_numpy(value) for name, value in tensors.items()}, strict=False)
+
+
+def example_inputs(network: Network, lit_share: float, brightness: float) -> tuple[Tensor, ...]:
+    """Random inputs in which `lit_share` of the pixels have `brightness` and the others none."""
+    side, rng = max(network.stride, 32), np.random.default_rng(0)
+    mean = max(lit_share * brightness, 0.01)
+    small = {"light": [mean**0.5, 0.5, mean / 256, mean], "lens": [1.0]}
+    scale = {"flux": brightness / 256, "snapshot": brightness / 256, "stabilised": 2 * brightness**0.5}
+
+    def image(name: str) -> np.ndarray:
+        return (rng.random((3 if name == "picture" else 1, 2 * side, 3 * side)) < lit_share) * scale.get(name, 1.0)
+
+    return tuple(torch.tensor(small.get(name) or image(name), dtype=torch.float32)[None] for name in network.inputs)
+
+
+@torch.no_grad()
+def check_range(network: Network) -> None:
+    """The CPU path runs in FP32, so an FP16 overflow has to be ruled out here."""
+
+    def check(layer: nn.Module, _: object, output: object) -> None:
+        if isinstance(output, Tensor) and not (peak := float(output.abs().max())) < LARGEST_ACTIVATION:
+            name = next(name for name, each in network.named_modules() if each is layer)
+            raise EdgeError(f"{name} reaches {peak:.3g}, too near FP16's limit of 65504; train it again more gently.")
+
+    hooks = [layer.register_forward_hook(check) for layer in network.modules() if layer is not network]
+    for lit_share, brightness in ((0, 0), (0.002, 1), (0.002, 1e5), (0.5, 1e4), (1, 1e5)):
+        network(*example_inputs(network, lit_share, brightness))
+    for hook in hooks:
+        hook.remove()
+
+
+def _strip(model: onnx.ModelProto, network: Network) -> None:
+    """Drops source paths and DINOv2's values, and adds the weights that only training uses."""
+    graph = model.graph
+    graph.ClearField("value_info")
+    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
+        part.ClearField("metadata_props")
+        part.ClearField("doc_string")
+    for node in graph.node:
+        node.ClearField("name")
+    present = {tensor.name for tensor in graph.initializer}
+    unused = {name: value for name, value in network.state_dict().items() if name not in present}
+    graph.initializer.extend(numpy_helper.from_array(value.numpy(), name) for name, value in unused.items())
+    for tensor in graph.initializer:
+        if tensor.name.startswith(backbone.PREFIX):
+            tensor.ClearField("raw_data")

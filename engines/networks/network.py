@@ -1,0 +1,15 @@
+"""What export and the runtime need to know of a network."""
+
+from typing import Any, ClassVar
+
+from torch import nn
+
+
+class Network(nn.Module):
+    """`forward` takes and returns FP32 tensors named as in the plan. Images are batch × channels × height × width."""
+
+    presets: ClassVar[dict[str, Any]]
+    inputs: ClassVar[tuple[str, ...]]
+    outputs: ClassVar[tuple[str, ...]]
+    config: Any
+    stride: int  # height and width must be multiples of this

@@ -1,0 +1,95 @@
+"""QIS-SPFT: a serial module, then two parallel subnets, denoising in the Anscombe domain."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from edge.engines.networks.layers import (
+    Block,
+    Residual,
+    Windowed,
+    conv,
+    dtype_of,
+    pieces,
+    quiet,
+    residuals,
+    resize,
+    upsample,
+)
+from edge.engines.networks.network import Network
+
+WINDOW = 8
+NEIGHBOURHOOD = 16  # pixels over which the local level is taken
+
+
+@dataclass(frozen=True)
+class Config:
+    unshuffle: int = 2
+    width: int = 32
+    fine_blocks: int = 1
+    fine_attention: bool = False  # Transformers in the serial module, subnet 1 and after the merge
+    coarse_step: int = 2  # subnet 2 works at this fraction of the resolution
+    coarse_width: int = 96
+    coarse_blocks: int = 2
+
+
+class ImprovedTransformer(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.enter, self.block = nn.Linear(width, width), Block(width)
+        self.expand, self.leave = nn.Linear(width, width), quiet(nn.Linear(width, width))
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.block(x + self.enter(x))
+        return x + self.leave(F.relu(self.expand(x)))
+
+
+class SPFT(Network):
+    presets: ClassVar = {"edge": Config(), "paper": Config(1, 64, 1, True, 1, 64, 2)}
+    inputs = ("stabilised", "light")
+    outputs = ("denoised",)
+
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        self.config = config
+        width, coarse, step = config.width, config.coarse_width, config.coarse_step
+        self.stride = max(WINDOW * config.unshuffle * step, NEIGHBOURHOOD)
+
+        def transformers(count: int) -> list[nn.Module]:
+            return [Windowed(Block(width)) for _ in range(count * config.fine_attention)]
+
+        self.head = conv(config.unshuffle**2 + 4, width)
+        self.serial = nn.Sequential(Residual(width), *transformers(1))
+        self.subnet1 = nn.Sequential(residuals(width, config.fine_blocks), *transformers(2))
+        self.subnet2 = nn.Sequential(
+            conv(width, coarse, stride=step),
+            *(nn.Sequential(Residual(coarse), Windowed(Block(coarse))) for _ in range(config.coarse_blocks)),
+            upsample(coarse, width, step),
+        )
+        self.depthwise = nn.Conv2d(2 * width, 2 * width, 3, padding=1, groups=2 * width)
+        self.pointwise = conv(2 * width, width, 1)
+        self.merged = nn.Sequential(Residual(width), *transformers(1), Windowed(ImprovedTransformer(width)))
+        self.tail = quiet(conv(width, config.unshuffle**2))
+        self.depthwise.weight.data[:, :, 1, 1] += 1
+
+    def forward(self, stabilised: Tensor, light: Tensor) -> tuple[Tensor]:
+        gain, fill = light[:, 0:1, None, None], light[:, 1:2, None, None]
+        # Scaled by the local level, a dark corner of a bright scene looks like a dark scene.
+        local = F.avg_pool2d(stabilised, NEIGHBOURHOOD)
+        level = local + 0.05 * gain
+        noise, contrast = (level / (level + 0.5)).sqrt(), 0.2 * level
+        spread = (noise**2 + contrast**2).sqrt()
+        noisiness = noise / spread
+        condition = torch.cat([4 * noisiness - 2, 2 * noise - 1, level.log() / 2, 4 * local * fill / gain - 1], dim=1)
+        maps = torch.cat([local, 1 / spread, 1 - noisiness**8, noisiness * contrast], dim=1)
+        local, sharpen, passed, reach = pieces(resize(maps, stabilised.shape[2:]), 4, dim=1)
+
+        detail = stabilised - local
+        x = F.pixel_unshuffle((detail * sharpen).clamp(-12, 12).to(dtype_of(self)), self.config.unshuffle)
+        x = self.serial(self.head(torch.cat([x, resize(condition.to(x.dtype), x.shape[2:])], dim=1)))
+        x = x + self.pointwise(self.depthwise(torch.cat([self.subnet1(x), self.subnet2(x)], dim=1)))
+        residual = F.pixel_shuffle(self.tail(self.merged(x)), self.config.unshuffle).float()
+        return (local + passed * detail - reach * residual,)
