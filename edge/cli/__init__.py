@@ -8,9 +8,10 @@ import typer
 
 from edge.cli.options import expand_groups
 from edge.cli.run import run
+from edge.cli.train import export, train
 from edge.errors import EdgeError
 
-COMMANDS: list[Callable[..., None]] = [run]
+COMMANDS: list[Callable[..., None]] = [run, train, export]
 
 app = typer.Typer(
     help="The real-time runtime for single-photon cameras.",

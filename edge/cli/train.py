@@ -1,0 +1,88 @@
+"""`photon-edge train` and `photon-edge export`."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from edge.errors import EdgeError, needs_extra
+
+Name = Literal["enhancer", "colour", "depth", "spft", "compdae", "all"]
+Preset = Annotated[Literal["edge", "paper"], Option(help="The shipped dimensions, or the published ones.")]
+Out = Annotated[Path, Option("--out", "-o", metavar="DIR", help="The models folder to write.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace models that are in that folder.")]
+
+
+def train(
+    network: Annotated[Name, Argument(help="What to train.")],
+    data: Annotated[Path, Option(metavar="DIR", help="The data sets.")],
+    out: Out = Path("models"),
+    minutes: Annotated[float, Option(min=0.01, help="How long to train.")] = 15,
+    steps: Annotated[int | None, Option(min=1, help="Train for this many steps instead, exactly repeatably.")] = None,
+    fine_tune: Annotated[bool, Option("--fine-tune", help="Start from the weights in --out, or the shipped.")] = False,
+    stages: Annotated[str, Option(metavar="A,B", help="Fine-tune only these stages.")] = "",
+    mask: Annotated[Path | None, Option(metavar="FILE", help="Your sensor's 8×8×8 mask, as .npy.")] = None,
+    backslash: Annotated[Literal["off", "half", "full"], Option(help="When CompDAE's rate is constrained.")] = "half",
+    preset: Preset = "edge",
+    change: Annotated[str, Option(metavar="JSON", help="Changes to the preset's dimensions.")] = "{}",
+    seed: Annotated[int, Option(min=0)] = 0,
+    overwrite: Overwrite = False,
+) -> None:
+    """Train a network; use the result with --models."""
+    with needs_extra("train"):
+        from edge.tools.training import run
+    from edge.engines.models import Models, store_mask
+    from edge.tools.training.data import Data
+    from edge.tools.training.stage import Job
+    from edge.tools.training.trainer import Budget
+
+    if stages and not fine_tune:
+        raise EdgeError("--stages would leave the other stages untrained; add --fine-tune.")
+    if mask and (stages or network not in ("compdae", "all")):
+        raise EdgeError("A new --mask changes all of CompDAE; train `compdae`, without --stages.")
+    sets, changes = Data(data), _parse(change)
+    shares = {name: share for name, (_, share) in run.RECIPES.items()} if network == "all" else {network: 1.0}
+    _make_room(out, list(shares), overwrite)
+    if mask:
+        store_mask(mask, out)
+    with run.training_device() as device:
+        job = Job(sets, Models(out), device, seed, 4 if device.type == "cuda" else 1, fine_tune, backslash)
+        for name, share in shares.items():
+            only = stages.replace(",", " ").split()
+            run.train(name, job, Budget(steps, minutes * share), out, only, preset, **changes)
+
+
+def export(
+    network: Annotated[Name, Argument(help="What to export.")] = "all",
+    out: Out = Path("models"),
+    preset: Preset = "edge",
+    models: Annotated[Path | None, Option(metavar="DIR", help="Your own weights.")] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write networks as ONNX from their torch definitions. The paper preset is untrained."""
+    with needs_extra("train"):
+        from edge.engines import export as exporter
+    from edge.engines.models import Models
+    from edge.engines.networks import NETWORKS, build
+
+    names = list(NETWORKS) if network == "all" else [network]
+    _make_room(out, names, overwrite)
+    for name in names:
+        module = exporter.load(name, Models(models)) if preset == "edge" else build(name, preset)
+        exporter.export(module, out / f"{name}.onnx")
+        print(f"Wrote {out / name}.onnx{'' if preset == 'edge' else ', untrained'}.")
+
+
+def _make_room(out: Path, names: list[str], overwrite: bool) -> None:
+    for name in names:
+        if (out / f"{name}.onnx").exists() and not overwrite:
+            raise EdgeError(f"{out / name}.onnx exists; choose another --out, or add --overwrite.")
+    out.mkdir(parents=True, exist_ok=True)
+
+
+def _parse(change: str) -> dict:
+    try:
+        return {key: tuple(value) if isinstance(value, list) else value for key, value in json.loads(change).items()}
+    except (ValueError, AttributeError):
+        raise EdgeError("""--change takes a JSON object, such as '{"width": 64}'.""") from None

@@ -1,0 +1,1 @@
+"""One trainer, and a recipe for each network."""

@@ -1,0 +1,79 @@
+"""Takes training scenes through the simulator and the runtime's own preprocessing, as torch tensors."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from edge.kernels import twin
+from edge.kernels.tables import Tables
+from edge.plan import plan
+from edge.sensor import SLICES, Sensor, raster_index
+from edge.simulator import Jots, hot_pixels
+from edge.tools.training.stage import Job
+
+MISSED_HOT_PIXELS = 0.005  # the share that repair does not know of
+
+
+@dataclass(frozen=True)
+class Camera:
+    planes: int = 256
+    read_noise: float = 0.0
+    hot_share: float = 0.0
+    dark: float = 0.0  # counts per plane
+
+    @classmethod
+    def random(cls, photons: float, rng: np.random.Generator, fewest_planes: int = 1) -> "Camera":
+        """One that suits this light: mostly far from saturation, sometimes close to it."""
+        choices = [planes for planes in 4 ** np.arange(10) if planes >= max(photons / 1.2, fewest_planes)]
+        planes = int(rng.choice(choices[:5]))
+        hot_share = rng.uniform(0, 0.07) * (rng.random() < 0.5)
+        return cls(planes, 0.0, hot_share, rng.uniform(0, 0.06) * (rng.random() < 0.15) / planes)
+
+
+class TorchRandom:
+    """The draws that `Jots.counts` makes, on torch's generator."""
+
+    def __init__(self, rng: np.random.Generator, device: torch.device) -> None:
+        self.generator = torch.Generator(device).manual_seed(int(rng.integers(2**62)))
+
+    def binomial(self, trials: int, chance: Tensor) -> Tensor:
+        return torch.binomial(torch.full_like(chance, trials), chance, generator=self.generator)
+
+
+def to_flux(light: np.ndarray, photons: np.ndarray | float, planes: int, job: Job) -> Tensor:
+    """Batch × slices × height × width of light, scaled so that each scene has its mean photons per pixel."""
+    gain = np.reshape(photons, (-1, 1, 1, 1)) / planes / (light.mean(axis=(1, 2, 3), keepdims=True) + 1e-9)
+    return torch.as_tensor(light * gain.astype(np.float32), device=job.device)
+
+
+def capture(
+    flux: Tensor, camera: Camera, names: Sequence[str], job: Job, rng: np.random.Generator
+) -> tuple[list[Tensor], Tables]:
+    """The named tensors, shaped as the networks take them, from flux with 1 slice or 8."""
+    slices, shape = flux.shape[1], (flux.shape[2], flux.shape[3])
+    hot = rng.random(shape) < camera.hot_share
+    dark = torch.as_tensor(hot_pixels(hot, rng) + np.float32(camera.dark), device=job.device)
+    counts = Jots(dark, camera.read_noise).counts(flux, camera.planes // slices, TorchRandom(rng, job.device))
+    sensor = Sensor(
+        "counts",
+        raster_index(*shape),
+        hot.size,
+        camera.planes,
+        rate=1.0,
+        read_noise=camera.read_noise,
+        sliced=slices == SLICES,
+        bad=hot & (rng.random(shape) > MISSED_HOT_PIXELS),
+        dark_rate=np.full(shape, camera.dark) if camera.dark else None,
+    )
+    return preprocess(counts, sensor, names, job)
+
+
+def preprocess(upright: Tensor, sensor: Sensor, names: Sequence[str], job: Job) -> tuple[list[Tensor], Tables]:
+    steps, tensors = plan(sensor, names, job.models), {"upright": upright}
+    for stage in steps.stages[1:]:  # the first would orient what is upright already
+        made = getattr(twin, stage.name)(steps.tables, *(tensors[name] for name in stage.inputs))
+        tensors.update(zip(stage.outputs, made if isinstance(made, tuple) else [made], strict=True))
+    return [tensors[name][:, None] if tensors[name].ndim == 3 else tensors[name] for name in names], steps.tables

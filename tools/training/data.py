@@ -1,0 +1,127 @@
+"""The folder of data sets, as docs/training.md lays it out."""
+
+import csv
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from edge.errors import EdgeError
+
+PICTURES = {".jpg", ".jpeg", ".png", ".webp"}
+HELD_OUT_SHARE = 0.05
+NYU_FOCAL_PER_WIDTH = 311 / 384
+
+# The folders that serve each purpose, and how often each is drawn from. The last of each is for the user's own data.
+Mix = dict[str, float]
+PHOTOGRAPHS: Mix = {"bsds500": 4, "nyu": 3, "kitti": 1.5, "camvid": 1.5, "pictures": 10}
+TEXTURES: Mix = {"bsds500": 8, "nyu": 0.5, "kitti": 1, "camvid": 0.5, "pictures": 10}
+VIDEOS: Mix = {"davis": 1, "videos": 1}
+DEPTHS: Mix = {"nyu": 1, "kitti": 1, "depth": 2}
+ROAD_DEPTHS: Mix = {"nyu": 1, "kitti": 3, "depth": 4}
+BOUNDARIES: Mix = {"bsds500": 1, "edges": 1}
+LABELLED: Mix = {"camvid": 1, "segmentation": 1}
+PAIRS: Mix = {"lol": 1, "pairs": 1}
+
+
+@dataclass(frozen=True)
+class Data:
+    root: Path
+
+    def __post_init__(self) -> None:
+        if not self.root.is_dir():
+            raise EdgeError(f"There is no folder {self.root}; give --data one laid out as docs/training.md shows.")
+
+    def files(self, name: str, split: str) -> tuple[Path, ...]:
+        """The inputs of one set's split, without their labels."""
+        if name in PAIRS:
+            split = {"train": "our485", "test": "eval15"}[split] if name == "lol" else split
+            return _listing(self.root / name / split / "low", frozenset(PICTURES))
+        suffixes = {".mp4"} if name in VIDEOS else PICTURES if name == "pictures" else {".jpg"}
+        return _listing(self.root / name / split, frozenset(suffixes))
+
+    def has(self, mix: Mix) -> bool:
+        return any(self.files(name, "train") for name in mix)
+
+    def pick(self, mix: Mix, rng: np.random.Generator, held_out: bool) -> Path:
+        """A training file. The last twentieth of each set is held out: neighbouring frames would leak."""
+        names = [name for name in mix if len(self.files(name, "train")) > 1]
+        if not names:
+            wanted = " or ".join(f"{name}/train" for name in mix)
+            raise EdgeError(f"{self.root} needs at least two examples in {wanted}; docs/training.md shows the layout.")
+        weights = np.array([mix[name] for name in names])
+        files = self.files(names[rng.choice(len(names), p=weights / weights.sum())], "train")
+        cut = len(files) - max(1, round(len(files) * HELD_OUT_SHARE))
+        return files[rng.integers(cut, len(files)) if held_out else rng.integers(cut)]
+
+
+def grey(path: Path) -> np.ndarray:
+    """Display values from 0 to 1."""
+    return _read(path, cv2.IMREAD_GRAYSCALE) / np.float32(255)
+
+
+def label(picture: Path) -> np.ndarray:
+    return _read(picture.with_suffix(".png"), cv2.IMREAD_UNCHANGED)
+
+
+def colour_pair(low: Path) -> tuple[np.ndarray, np.ndarray]:
+    """The dark picture and its reference, as RGB bytes."""
+    high = next((low.parent.parent / "high").glob(f"{low.stem}.*"), low.parent.parent / "high" / low.name)
+    return _read(low, cv2.IMREAD_COLOR)[..., ::-1], _read(high, cv2.IMREAD_COLOR)[..., ::-1]
+
+
+def metres(picture: Path) -> tuple[np.ndarray, float]:
+    """Depth at the picture's size, 0 where it was not measured, and the focal length in pixels."""
+    height, width = grey(picture).shape
+    stored = cv2.resize(label(picture), (width, height), interpolation=cv2.INTER_NEAREST_EXACT).astype(np.float32)
+    if picture.parents[1].name == "nyu":
+        return stored / 1000, NYU_FOCAL_PER_WIDTH * width
+    return stored / 256, _look_up(picture, "index.csv", "focal_px")
+
+
+def boundary_share(picture: Path) -> np.ndarray:
+    """The share of annotators who marked each pixel."""
+    return label(picture) / np.float32(_look_up(picture, "annotators.csv", "annotators"))
+
+
+@cache
+def video(path: Path) -> np.ndarray:
+    """Frames × height × width, grey bytes."""
+    capture, frames = cv2.VideoCapture(str(path)), []
+    while (frame := capture.read()[1]) is not None:
+        frames.append(cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY))
+    if len(frames) < 8:
+        raise EdgeError(f"{path} is not a video of at least 8 frames; remove it.")
+    return np.stack(frames)
+
+
+@cache
+def _listing(folder: Path, suffixes: frozenset[str]) -> tuple[Path, ...]:
+    return tuple(sorted(path for path in folder.glob("[!.]*") if path.suffix.lower() in suffixes))
+
+
+@cache
+def _read(path: Path, mode: int) -> np.ndarray:
+    image = cv2.imdecode(np.fromfile(path, np.uint8), mode)
+    if image is None:
+        raise EdgeError(f"{path} is not a picture that can be read; replace or remove it.")
+    return image
+
+
+@cache
+def _look_up(picture: Path, table: str, column: str) -> float:
+    path = picture.parents[1] / table
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        rows = [
+            row
+            for row in csv.DictReader(file)
+            if (row.get("split"), row.get("id")) == (picture.parent.name, picture.stem)
+        ]
+    try:
+        return float(rows[0][column])
+    except (IndexError, KeyError, TypeError, ValueError):
+        raise EdgeError(
+            f"{path} needs comma-separated columns split, id and {column}, with a row for {picture.stem}."
+        ) from None

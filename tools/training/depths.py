@@ -1,0 +1,44 @@
+"""Views of the depth sets, with their labels in the networks' canonical unit."""
+
+import numpy as np
+from scipy.ndimage import distance_transform_edt
+from torch import Tensor
+
+from edge.lens import depth_scale
+from edge.tools.training import data
+from edge.tools.training.stage import Draw, Job
+from edge.tools.training.views import View
+
+SIZES = ((256, 384), (320, 384), (256, 512))
+WIDE_SIZES = ((256, 832), (256, 832), (256, 640), (256, 512), (256, 384))
+SKY_SHARE, SKY_DEPTH = 0.06, 100.0
+SKY = 0  # its class
+
+
+def depth_view(
+    mix: data.Mix, label_size: tuple[int, int], job: Job, draw: Draw, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A picture, its log depth with the holes filled, and where that was measured.
+
+    A lidar gives nothing for the sky, so a few views come from the segmentation set with only their sky labelled.
+    """
+    sky_only = rng.random() < SKY_SHARE and job.data.has(data.LABELLED)
+    path = job.data.pick(data.LABELLED if sky_only else mix, rng, draw.held_out)
+    picture = data.grey(path)
+    sizes = WIDE_SIZES if picture.shape[1] > 2.2 * picture.shape[0] else SIZES
+    size = sizes[rng.integers(len(sizes))]
+    widest = max(size[0] / picture.shape[0], size[1] / picture.shape[1])
+    view = View.random(picture.shape, size, widest * max(rng.uniform(0.75, 1.35), 1), rng)
+    if sky_only:
+        depth = np.float32(SKY_DEPTH) * (data.label(path) == SKY)
+    else:
+        depth, focal = data.metres(path)
+        depth = depth / depth_scale(focal, view.height, view.width)
+    depth = view.labels(depth, label_size)
+    nearest = distance_transform_edt(depth == 0, return_distances=False, return_indices=True)
+    return view.picture(picture), np.log(depth[tuple(nearest)].clip(0.2, 150)).astype(np.float32), depth > 0
+
+
+def masked_mean(error: Tensor, mask: Tensor) -> Tensor:
+    """Every example weighs about the same, however sparse its labels."""
+    return ((error * mask).flatten(1).sum(dim=1) / (mask.flatten(1).sum(dim=1) + 0.05 * mask[0].numel())).mean()

@@ -1,0 +1,85 @@
+"""CompDAE: pre-train wide under BackSlash, prune, fine-tune, freeze, then train the decoders."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from edge.calib.backslash import RateConstraint
+from edge.calib.prune import prune
+from edge.engines.networks.compdae import CompDAE, Encoder
+from edge.sensor import SLICES
+from edge.simulator import GAMMA
+from edge.tools.training import data
+from edge.tools.training.capture import Camera, capture, to_flux
+from edge.tools.training.recipes import decoders
+from edge.tools.training.stage import Batch, Draw, Job, Stage
+from edge.tools.training.views import View, blobs, drift, log_uniform, relight
+
+CROP = (96, 96)
+WIDENING = 3  # how many times more heads and channels there are before pruning
+RATE_STRENGTH = 30.0
+
+
+def stages(network: CompDAE, job: Job) -> Iterator[Stage]:
+    def batch(draw: Draw) -> Batch:
+        rng, size = draw.rng(), 12 * job.scale
+        level = decoders.draw_photons(rng, size)
+        camera = Camera.random(level.max(), rng, fewest_planes=16)
+        flux = to_flux(np.stack([_moving_scene(job, draw, rng) for _ in range(size)]), level, camera.planes, job)
+        if rng.random() < 0.1:  # a summed frame: every plane is open, and the scene counts as still
+            flux = flux[:, :1]
+        inputs, _ = capture(flux, camera, network.inputs[:3], job, rng)
+        return *inputs, flux.expand(-1, SLICES, -1, -1)
+
+    def loss(snapshot: Tensor, noise: Tensor, light: Tensor, flux: Tensor) -> Tensor:
+        frames, level = (
+            network.frames(network.encode(snapshot, noise, light), snapshot, light),
+            light[:, 2, None, None, None],
+        )
+        error = (frames - flux) / torch.maximum(level, flux / 6)  # lamps count by their relative error
+        return (error.square().mean(dim=(1, 2, 3)) + 0.003).log().mean()
+
+    network.encoder.mask.copy_(torch.as_tensor(job.models.mask()))
+    if not job.fine_tune:
+        config = network.config
+        wide = Encoder(replace(config, heads=WIDENING * config.heads, hidden=WIDENING * config.hidden)).to(job.device)
+        wide.mask.copy_(network.encoder.mask)
+        network.encoder = wide
+        constraint = RateConstraint(wide, RATE_STRENGTH, job.backslash)
+        autoencoder = nn.ModuleList([wide, network.frame_decoder])
+        yield Stage(
+            "pretrain", autoencoder, 0.14, batch, loss, 2e-3, constraint, lambda _, done: constraint.update(done)
+        )
+        samples = [batch(Draw(job.seed, step)) for step in range(8)]
+        network.encoder = prune(wide, config.heads, config.hidden, lambda: [loss(*sample) for sample in samples])
+    yield Stage("frames", nn.ModuleList([network.encoder, network.frame_decoder]), 0.28, batch, loss, 2e-3)
+    yield from decoders.stages(network, job)
+
+
+def _moving_scene(job: Job, draw: Draw, rng: np.random.Generator) -> np.ndarray:
+    """Eight slices of light: from a video, or from one picture that moves in front of another."""
+    if rng.random() < 0.35 and job.data.has(data.VIDEOS):
+        clip = data.video(job.data.pick(data.VIDEOS, rng, draw.held_out))
+        view, first = (
+            View.random(clip.shape[1:], CROP, rng.uniform(0.35, 0.8), rng),
+            rng.integers(len(clip) - SLICES + 1),
+        )
+        slices = np.stack([view.picture(frame) for frame in clip[first : first + SLICES]]) / np.float32(255)
+    else:
+        slices = drift(_still(job, draw, rng), log_uniform(rng, 0.03, 1.5) * (rng.random() < 0.6), rng)
+        if rng.random() < 0.5:
+            speed, seed = log_uniform(rng, 0.3, 3), rng.integers(2**32)
+            outline = np.clip(20 * (blobs(CROP, 4, rng) - 0.6), 0, 1)
+            front, cover = (
+                drift(layer, speed, np.random.default_rng(seed)) for layer in (_still(job, draw, rng), outline)
+            )
+            slices += cover * (front - slices)
+    return relight(slices ** rng.choice([1, GAMMA]), rng)
+
+
+def _still(job: Job, draw: Draw, rng: np.random.Generator) -> np.ndarray:
+    picture = data.grey(job.data.pick(data.PHOTOGRAPHS, rng, draw.held_out))
+    return View.random(picture.shape, CROP, rng.uniform(0.5, 1), rng).picture(picture)

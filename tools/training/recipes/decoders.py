@@ -1,0 +1,82 @@
+"""CompDAE's edge, class and depth decoders, each on the frozen encoder's features."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from edge.engines.networks.compdae import CompDAE
+from edge.engines.networks.decoders import GRID, SceneDecoder
+from edge.outputs import CLASSES
+from edge.tools.training import data
+from edge.tools.training.capture import Camera, capture, to_flux
+from edge.tools.training.depths import depth_view, masked_mean
+from edge.tools.training.pool import pooled
+from edge.tools.training.stage import Batch, Draw, Job, Stage
+from edge.tools.training.views import View, drift, log_uniform
+
+EDGE_CROP = (160, 160)
+CLASS_SIZES = ((352, 480), (352, 480), (256, 512), (288, 384))
+LABEL_SIZE = (2 * GRID[0], 2 * GRID[1])
+# Rare, thin classes would otherwise never be predicted.
+CLASS_WEIGHTS = (1, 1, 3, 1, 1.6, 1.2, 3, 3, 1.6, 3.5, 3.5)
+
+
+def draw_photons(rng: np.random.Generator, size: int) -> np.ndarray:
+    """Per exposure, of which a snapshot keeps half: mostly around the paper's range, sometimes far outside it."""
+    return np.where(rng.random(size) < 0.65, log_uniform(rng, 6, 120, size), log_uniform(rng, 0.15, 1000, size))
+
+
+def stages(network: CompDAE, job: Job) -> Iterator[Stage]:
+    class_weights = torch.tensor(CLASS_WEIGHTS, device=job.device)
+
+    def tensor(array: np.ndarray) -> Tensor:
+        return torch.as_tensor(np.ascontiguousarray(array), device=job.device)[None]
+
+    def encode(picture: np.ndarray, rng: np.random.Generator) -> Tensor:
+        level = draw_photons(rng, 1)
+        camera = Camera.random(level[0], rng, fewest_planes=16)
+        slices = picture[None] if rng.random() < 0.15 else drift(picture, log_uniform(rng, 0.05, 1.2), rng)
+        flux = to_flux(slices[None] ** np.float32(rng.uniform(1.6, 2.5)), level, camera.planes, job)
+        return network.encode(*capture(flux, camera, network.inputs[:3], job, rng)[0])
+
+    def edge_example(draw: Draw) -> Batch:
+        rng = draw.rng()
+        path = job.data.pick(data.BOUNDARIES, rng, draw.held_out)
+        view, turns = View.random(data.grey(path).shape, EDGE_CROP, rng.choice([1, 1, 0.75, 1.2]), rng), rng.integers(4)
+        picture, share = (np.rot90(view.picture(each), turns) for each in (data.grey(path), data.boundary_share(path)))
+        return encode(np.ascontiguousarray(picture), rng).half(), tensor(share[None])
+
+    def edge_loss(features: Tensor, share: Tensor) -> Tensor:
+        # Annotators disagree by a pixel or two, so a boundary's votes are gathered from its neighbourhood.
+        target = (3 * F.avg_pool2d(share, 3, stride=1, padding=1)).clamp(max=1)
+        return 5 * F.binary_cross_entropy_with_logits(network.edge_decoder(features.float()), target, 1 + target)
+
+    def class_example(draw: Draw) -> Batch:
+        rng = draw.rng()
+        path, size = job.data.pick(data.LABELLED, rng, draw.held_out), CLASS_SIZES[rng.integers(len(CLASS_SIZES))]
+        picture = data.grey(path)
+        view = View.random(picture.shape, size, size[1] / picture.shape[1] * max(rng.uniform(0.8, 1.5), 1), rng)
+        classes = view.labels(data.label(path), LABEL_SIZE).clip(max=len(CLASSES))
+        return SceneDecoder.sample(encode(view.picture(picture), rng)).half(), tensor(classes)
+
+    def class_loss(scene: Tensor, classes: Tensor) -> Tensor:
+        logits = network.class_decoder(scene.float())
+        return F.cross_entropy(logits, classes.long(), class_weights, ignore_index=len(CLASSES))
+
+    def depth_example(draw: Draw) -> Batch:
+        rng = draw.rng()
+        picture, log_depth, measured = depth_view(data.ROAD_DEPTHS, LABEL_SIZE, job, draw, rng)
+        return SceneDecoder.sample(encode(picture, rng)).half(), tensor(log_depth[None]), tensor(measured[None])
+
+    def depth_loss(scene: Tensor, log_depth: Tensor, measured: Tensor) -> Tensor:
+        return masked_mean((network.log_depth(scene.float()) - log_depth).abs(), measured)
+
+    for name, decoder, share, example, loss, size, fresh in (
+        ("edges", network.edge_decoder, 0.17, edge_example, edge_loss, 8, 3),
+        ("segmentation", network.class_decoder, 0.23, class_example, class_loss, 5, 1),
+        ("snapshot_depth", network.depth_decoder, 0.18, depth_example, depth_loss, 5, 1),
+    ):
+        yield Stage(name, decoder, share, pooled(example, size * job.scale, fresh * job.scale), loss)
