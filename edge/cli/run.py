@@ -1,5 +1,6 @@
 """`photon-edge run`."""
 
+import logging
 import os
 import signal
 import sys
@@ -8,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from threading import Event
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
@@ -16,6 +17,11 @@ from edge.cli.options import NetworkOptions
 from edge.cli.source_options import SourceOptions
 from edge.errors import EdgeError
 from edge.outputs import OUTPUTS
+
+if TYPE_CHECKING:
+    from edge.pipeline import Pipeline
+    from edge.sinks.sink import Sink
+    from edge.sources.source import Source
 
 LIVE_DEADLINE = 30.0  # ms
 SWITCH_INTERVAL = 0.0002  # s; by default, a busy sink could keep the interpreter from the loop for 5 ms at a time
@@ -43,7 +49,6 @@ def run(
 ) -> None:
     """Turn a source's photons into images, depth, edges and segmentation."""
     from edge import loop, status
-    from edge.plan import default_outputs
     from edge.sinks import open_sink
     from edge.stats import Stats
     from edge.watchdog import Hung
@@ -54,37 +59,48 @@ def run(
     sinks = [open_sink(name, **asdict(writing)) for name in dict.fromkeys(to or ())]
     if any(Path(source).resolve() in (old.resolve(), old.parent.resolve()) for s in sinks for old in s.existing()):
         raise EdgeError(f"That would overwrite the source, {source}; write somewhere else.")
-    stats, stop = Stats(), Event()
 
     def watch(stats: Stats) -> None:
         status.notify_systemd(f"READY=1\nWATCHDOG=1\nSTATUS={stats.results} results; health: {stats.health}")
         show(stats)
 
-    with reading.open(source, follow=follow, realtime=realtime) as opened:
-        if deadline is None and opened.live:
-            deadline = LIVE_DEADLINE
-        live = opened.live or realtime
-        if live:
+    stats, stop = Stats(), Event()
+    with (
+        reading.open(source, follow=follow, realtime=realtime) as opened,
+        make_pipeline(opened, networks, sinks, deadline) as pipeline,
+    ):
+        if live := opened.live or realtime:
             sys.setswitchinterval(SWITCH_INTERVAL)
-        outputs = [*(networks.names or default_outputs(opened.sensor)), *(name for s in sinks for name in s.needs)]
         total = min(filter(None, (opened.length, limit)), default=None)
-        with networks.pipeline(opened.sensor, outputs=outputs, deadline=deadline) as pipeline:
-            try:
-                with stopping_on_signals(stop) as signals, status.display(total) as show:
-                    loop.run(
-                        opened, pipeline, sinks, realtime=realtime, limit=limit, watch=watch, stop=stop, stats=stats
-                    )
-            except Hung as error:
-                print(status.summary(stats, opened.sensor.planes), flush=True)
-                print(f"error: {error}", file=sys.stderr, flush=True)
-                os._exit(1)  # the sinks are closed, and anything more could wait on the GPU for ever
-            finally:
-                if stats.received:
-                    print(status.summary(stats, opened.sensor.planes))
+        try:
+            with stopping_on_signals(stop) as signals, status.display(total) as show:
+                loop.run(opened, pipeline, sinks, realtime=realtime, limit=limit, watch=watch, stop=stop, stats=stats)
+        except Hung as error:
+            print(f"{status.summary(stats, opened.sensor.planes)}\nerror: {error}", file=sys.stderr, flush=True)
+            os._exit(1)  # the sinks are closed, and anything more could wait on the GPU for ever
+        finally:
+            if stats.received:
+                print(status.summary(stats, opened.sensor.planes))
     if stats.failed:
         raise EdgeError(next(iter(stats.failed.values())))
     if signals and not (live or follow):
         raise Exit(128 + signals[0])  # the file was not finished
+
+
+def make_pipeline(
+    source: "Source", networks: NetworkOptions, sinks: list["Sink"], deadline: float | None
+) -> "Pipeline":
+    from edge.plan import default_outputs
+    from edge.recording import differences
+
+    recorded = getattr(source, "recorded", {})  # a replay's settings
+    outputs = [*(networks.names or recorded.get("outputs") or default_outputs(source.sensor))]
+    outputs += [name for sink in sinks for name in sink.needs]
+    deadline = LIVE_DEADLINE if deadline is None and source.live else deadline
+    pipeline = networks.pipeline(source.sensor, outputs=outputs, deadline=deadline)
+    if recorded and (changed := differences(recorded, pipeline)):
+        logging.getLogger("edge").warning("Results may differ: this was recorded with %s.", ", ".join(changed))
+    return pipeline
 
 
 @contextmanager

@@ -66,14 +66,16 @@ def _columns(tiles: int, width: int, height: int) -> int:
 def _caption(strip: np.ndarray, panel: Panel) -> None:
     left = _write(strip, 0, 7, panel.title.replace("_", " "), 16, INK)
     if panel.ramp is None:
-        column = (strip.shape[1] - left - 14) // 6
+        ends = [left + 4, left + 4]
         for i, (name, colour) in enumerate(zip(CLASSES, CLASS_COLOURS, strict=True)):
-            x, y = left + 14 + i // 2 * column, 5 + i % 2 * 16
+            if i % 2 == 0:
+                x = max(ends) + 10
+            y = 5 + i % 2 * 16
             strip[y + 3 : y + 12, x : x + 9] = colour[::-1]
-            _write(strip, x + 12, y, name, 11, FAINT)
+            ends[i % 2] = _write(strip, x + 12, y, name, 11, FAINT)
         return
-    top = f"{_number(panel.high)} {panel.unit}".strip()
-    x = _write(strip, strip.shape[1], 9, top, 13, FAINT, leftwards=True) - 7 - RAMP
+    _write(strip, left + 8, 10, panel.unit, 13, FAINT)
+    x = _write(strip, strip.shape[1] - 2, 9, _number(panel.high), 13, FAINT, leftwards=True) - 7 - RAMP
     strip[13:22, x : x + RAMP] = cv2.resize(panel.ramp, (RAMP, 1))
     cv2.rectangle(strip, (x - 1, 12), (x + RAMP, 22), (80, 70, 64))
     _write(strip, x - 7, 9, _number(panel.low), 13, FAINT, leftwards=True)

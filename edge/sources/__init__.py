@@ -14,6 +14,7 @@ from edge.sources.source import Source
 # Its `open_source(files: Files, settings: Settings)` opens a file of this type, or a folder of them.
 SUFFIXES = {
     ".bin": "binary",
+    ".mcap": "replay",
     **dict.fromkeys((".npy", ".npy.gz"), "npy"),
     **dict.fromkeys((".h5", ".hdf5", ".mat"), "containers"),
     **dict.fromkeys((".png", ".tif", ".tiff", ".jpg", ".jpeg", ".bmp", ".webp", ".pgm", ".ppm"), "pictures"),
