@@ -33,7 +33,7 @@ def train(
     with needs_extra("train"):
         from edge.tools.training import run
     from edge.engines.models import Models, store_mask
-    from edge.tools.training.data import Data
+    from edge.tools.data import Data
     from edge.tools.training.stage import Job
     from edge.tools.training.trainer import Budget
 

@@ -5,9 +5,9 @@ from scipy.ndimage import distance_transform_edt
 from torch import Tensor
 
 from edge.lens import depth_scale
-from edge.tools.training import data
+from edge.tools import data
 from edge.tools.training.stage import Draw, Job
-from edge.tools.training.views import View
+from edge.tools.views import View
 
 SIZES = ((256, 384), (320, 384), (256, 512))
 WIDE_SIZES = ((256, 832), (256, 832), (256, 640), (256, 512), (256, 384))

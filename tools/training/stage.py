@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from edge.engines.models import Models
-from edge.tools.training.data import Data
+from edge.tools.data import Data
 
 Batch = Sequence[Tensor]
 

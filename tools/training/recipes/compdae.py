@@ -12,11 +12,11 @@ from edge.calib.prune import prune
 from edge.engines.networks.compdae import CompDAE, Encoder
 from edge.sensor import SLICES
 from edge.simulator import GAMMA
-from edge.tools.training import data
+from edge.tools import data
 from edge.tools.training.capture import Camera, capture, to_flux
 from edge.tools.training.recipes import decoders
 from edge.tools.training.stage import Batch, Draw, Job, Stage
-from edge.tools.training.views import View, blobs, drift, log_uniform, relight
+from edge.tools.views import View, blobs, drift, log_uniform, relight
 
 CROP = (96, 96)
 WIDENING = 3  # how many times more heads and channels there are before pruning

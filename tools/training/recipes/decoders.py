@@ -10,12 +10,12 @@ from torch.nn import functional as F
 from edge.engines.networks.compdae import CompDAE
 from edge.engines.networks.decoders import GRID, SceneDecoder
 from edge.outputs import CLASSES
-from edge.tools.training import data
+from edge.tools import data
 from edge.tools.training.capture import Camera, capture, to_flux
 from edge.tools.training.depths import depth_view, masked_mean
 from edge.tools.training.pool import pooled
 from edge.tools.training.stage import Batch, Draw, Job, Stage
-from edge.tools.training.views import View, drift, log_uniform
+from edge.tools.views import View, drift, log_uniform
 
 EDGE_CROP = (160, 160)
 CLASS_SIZES = ((352, 480), (352, 480), (256, 512), (288, 384))

@@ -11,13 +11,13 @@ from edge.engines import export
 from edge.engines.networks.depth import Depth
 from edge.engines.networks.tokenizer import PATCH
 from edge.simulator import linearise
-from edge.tools.training import data
+from edge.tools import data
 from edge.tools.training.capture import Camera, capture, to_flux
 from edge.tools.training.depths import depth_view, masked_mean
 from edge.tools.training.pool import pooled
 from edge.tools.training.recipes import tokenizer
 from edge.tools.training.stage import Batch, Draw, Job, Stage
-from edge.tools.training.views import log_uniform
+from edge.tools.views import log_uniform
 
 CLEAN_SHARE = 0.12  # pictures that skip the photons, as colour sources do
 TOKEN_WEIGHT = 0.03  # of the cross-entropy beside the error in log depth

@@ -9,11 +9,11 @@ from torch import Tensor
 from edge.engines.networks.enhancer import Enhancer
 from edge.sensor import Sensor, raster_index
 from edge.simulator import expose, linearise
-from edge.tools.training import data
+from edge.tools import data
 from edge.tools.training.capture import Camera, capture, preprocess, to_flux
 from edge.tools.training.perceptual import Perceptual
 from edge.tools.training.stage import Batch, Draw, Job, Stage
-from edge.tools.training.views import View, log_uniform, relight
+from edge.tools.views import View, log_uniform, relight
 
 PHOTON_CROP, COLOUR_CROP, PERCEPTUAL_CROP = (128, 128), (224, 224), 64
 

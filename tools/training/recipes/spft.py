@@ -11,10 +11,10 @@ from torch.nn import functional as F
 from edge.engines.networks.spft import SPFT
 from edge.kernels.twin import follow_unbiased
 from edge.simulator import linearise
-from edge.tools.training import data
+from edge.tools import data
 from edge.tools.training.capture import Camera, capture, to_flux
 from edge.tools.training.stage import Batch, Draw, Job, Stage
-from edge.tools.training.views import View, log_uniform, relight
+from edge.tools.views import View, log_uniform, relight
 
 CROP = (64, 64)
 

@@ -7,7 +7,7 @@ from torch.nn import functional as F
 
 from edge.engines.networks.depth import Depth
 from edge.engines.networks.tokenizer import CODES, PATCH, PatchDiscriminator, Tokenizer
-from edge.tools.training import data
+from edge.tools import data
 from edge.tools.training.depths import depth_view
 from edge.tools.training.perceptual import Perceptual
 from edge.tools.training.pool import pooled

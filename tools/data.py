@@ -42,6 +42,13 @@ class Data:
         suffixes = {".mp4"} if name in VIDEOS else PICTURES if name == "pictures" else {".jpg"}
         return _listing(self.root / name / split, frozenset(suffixes))
 
+    def tests(self, name: str) -> tuple[Path, ...]:
+        """A set's test split. A set that has no splits is all test."""
+        files = self.files(name, "test") or _listing(self.root / name, frozenset(PICTURES))
+        if not files:
+            raise EdgeError(f"{self.root / name} has no test pictures; add the set, or leave its rows out with --only.")
+        return files
+
     def has(self, mix: Mix) -> bool:
         return any(self.files(name, "train") for name in mix)
 

@@ -1,0 +1,32 @@
+"""`photon-edge demo`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from edge.cli.options import NetworkOptions
+from edge.errors import EdgeError
+
+
+def demo(
+    networks: NetworkOptions,
+    video: Annotated[str | None, Argument(metavar="[VIDEO]", help="Film this instead of the built-in scene.")] = None,
+    out: Annotated[Path, Option("--out", "-o", metavar="X.MP4", help="Also writes X.png.")] = Path("demo.mp4"),
+    photons: Annotated[float, Option(metavar="P", help="Per pixel per exposure.")] = 3,
+    limit: Annotated[int, Option(metavar="N", min=1, help="How many exposures.")] = 36,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace files that exist.")] = False,
+) -> None:
+    """Run every network on a simulated night-time camera, and write a video."""
+    from edge.tools import demo
+
+    if networks.outputs or out.suffix.lower() != ".mp4":
+        raise EdgeError("The demo writes every output to an .mp4 file; for anything else use `photon-edge run`.")
+    for path in (out, out.with_suffix(".png")):
+        if video and Path(video).resolve() == path.resolve():
+            raise EdgeError(f"That would overwrite the source, {video}; choose another --out.")
+        if path.exists() and not overwrite:
+            raise EdgeError(f"{path} already exists; add --overwrite, or choose another --out.")
+    settings = {name: value for name, value in asdict(networks).items() if name != "outputs"}
+    print(demo.demo(video, out, photons, limit, **settings))

@@ -1,0 +1,40 @@
+"""`photon-edge evaluate`."""
+
+import json
+from contextlib import closing
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from edge.cli.options import NetworkOptions
+from edge.errors import EdgeError, needs_extra
+
+
+def evaluate(
+    data: Annotated[Path, Option(metavar="DIR", help="The data sets.")],
+    networks: NetworkOptions,
+    only: Annotated[str, Option(metavar="A,B", help="Score only these rows' networks.")] = "",
+    every: Annotated[int, Option(metavar="K", min=1, help="Score one test file in K.")] = 1,
+    brief: Annotated[bool, Option("--brief", help="Leave out baselines and side studies.")] = False,
+    json_file: Annotated[Path | None, Option("--json", metavar="FILE", help="Also write the rows here.")] = None,
+) -> None:
+    """Score the models on the test splits, through the real pipeline, and print a Markdown table."""
+    with needs_extra("demo"):
+        from edge.tools.evaluation.report import EVALUATIONS, HEADER, table_line
+    from edge.tools.data import Data
+    from edge.tools.evaluation.trial import Trial
+
+    names = only.replace(",", " ").split() or list(EVALUATIONS)
+    if networks.outputs or not set(names) <= set(EVALUATIONS):
+        raise EdgeError(f"Choose what to score with --only, from {', '.join(EVALUATIONS)}.")
+    trial = Trial(Data(data), lambda sensor, outputs: networks.pipeline(sensor, outputs=outputs), every, brief)
+    rows = []
+    print(HEADER)
+    with closing(trial):
+        for row in (row for name in names for row in EVALUATIONS[name](trial)):
+            print(table_line(row), flush=True)
+            rows.append(asdict(row))
+            if json_file:
+                json_file.write_text(json.dumps(rows, indent=1, ensure_ascii=False), "utf-8")

@@ -1,0 +1,102 @@
+"""All four networks on a simulated night-time camera, scored against what it was pointed at."""
+
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from contextlib import ExitStack
+from itertools import count, islice
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+import edge
+from edge import loop, scene, status
+from edge.errors import EdgeError
+from edge.metrics import depth_scores, psnr
+from edge.outputs import OUTPUTS
+from edge.result import Result
+from edge.sensor import SLICES
+from edge.simulator import expose
+from edge.sinks import open_sink
+from edge.sinks.mosaic import Mosaic
+from edge.sinks.sink import Sink, SinkSettings
+from edge.sources.simulated import Simulated, light_of
+from edge.sources.source import Source
+
+PLANES, HOT_SHARE, EXPOSURES_PER_SECOND = 256, 0.04, 12
+SHOWN = [name for name in OUTPUTS if name != "counts"]  # the mosaic always starts with the raw photons
+SHUTTER = 0.25  # the share of the camera's motion between exposures that happens within one
+WIDEST = 512
+
+Truth = tuple[np.ndarray, np.ndarray | None]  # mid-exposure light, and depth where it is known
+
+
+def demo(video: str | None, out: Path, photons: float, exposures: int, **networks: Any) -> str:
+    """Writes the video, and its last frame as a PNG beside it. Returns the figures."""
+    truths: deque[Truth] = deque()
+    with ExitStack() as stack:
+        views = _built_in(truths) if video is None else _filmed(stack.enter_context(edge.open(video)), truths)
+        source = Simulated(
+            islice(views, exposures),
+            photons,
+            planes=PLANES,
+            rate=PLANES * EXPOSURES_PER_SECOND,
+            hot=HOT_SHARE,
+            fov=scene.FOV if video is None else None,
+        )
+        scorer = Scorer(truths, source, out.with_suffix(".png"))
+        pipeline = stack.enter_context(edge.Pipeline(source.sensor, SHOWN, **networks))
+        sinks = [open_sink(out, overwrite=True), scorer]
+        stats = loop.run(source, pipeline, sinks, watch=stack.enter_context(status.display(exposures)))
+    if stats.failed:
+        raise EdgeError(next(iter(stats.failed.values())))
+    return "\n".join([status.summary(stats, PLANES), *scorer.report(), f"Wrote {out} and {scorer.name}."])
+
+
+class Scorer(Sink):
+    def __init__(self, truths: deque[Truth], camera: Simulated, still: Path) -> None:
+        super().__init__(str(still), SinkSettings())
+        self.truths, self.camera = truths, camera
+        self.scores: dict[str, list[float]] = defaultdict(list)
+        self.last: Result | None = None
+
+    def open(self) -> None:
+        pass
+
+    def write(self, result: Result) -> None:
+        light, depth = self.truths.popleft()
+        flux, self.last = self.camera.flux(light), result
+        for name in ("flux", "radiance"):
+            self.scores[name].append(psnr(result.outputs[name], flux, float(flux.max())))
+        self.scores["image"].append(psnr(result.image, expose(light)))
+        if depth is not None and result.valid:
+            for name, score in depth_scores(result.depth[depth > 0], depth[depth > 0]).items():
+                self.scores[name].append(score)
+
+    def close(self) -> None:
+        if self.last:
+            cv2.imencode(".png", Mosaic(self.sensor)(self.last))[1].tofile(self.name)
+
+    def report(self) -> Iterator[str]:
+        mean = {name: np.mean(values) for name, values in self.scores.items()}
+        yield "PSNR: " + ", ".join(f"{name} {mean[name]:.1f} dB" for name in ("flux", "radiance", "image"))
+        if "δ1" in mean:
+            yield f"Depth: {mean['AbsRel']:.0%} mean error, {mean['δ1']:.0%} of pixels within 25 %"
+
+
+def _built_in(truths: deque[Truth]) -> Iterator[np.ndarray]:
+    offsets = SHUTTER * (np.arange(SLICES) - (SLICES - 1) / 2) / SLICES
+    for moment in count():
+        truths.append((scene.light(moment), scene.depth(moment)))
+        yield np.stack([scene.light(moment + offset) for offset in offsets])
+
+
+def _filmed(video: Source, truths: deque[Truth]) -> Iterator[np.ndarray]:
+    if video.sensor.kind != "colour":
+        raise EdgeError("The demo films an ordinary video or picture; for a photon recording use `photon-edge run`.")
+    scale = min(WIDEST / max(video.sensor.shape), 1)
+    for light in light_of(video):
+        smaller = cv2.resize(light, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+        truths.append((smaller, None))
+        yield smaller

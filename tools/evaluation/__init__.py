@@ -1,0 +1,1 @@
+"""Scores the stored models on the test splits, through the real pipeline, beside non-learned baselines."""
