@@ -11,9 +11,8 @@ LATE, TOO_DARK, SATURATED, FROZEN, NON_FINITE = "late", "too dark", "saturated",
 
 SAMPLE_SIDE, REGION_SIDE = 64, 8  # the sample is a grid of pixels, in a coarser grid of regions
 SIGMAS = 3.5
-DRIFT = 1.2  # a measured dark rate rises as the sensor warms
-# With no dark frame, the most that a SPAD is taken to count in the dark. The least also covers hot pixels that an
-# exposure is too short to reveal.
+UNSEEN_HOT = 0.02  # counts per pixel, from hot pixels that an exposure is too short to reveal
+# With no dark frame, the most that a SPAD is taken to count in the dark.
 ASSUMED_DARK_RATE, LEAST_ASSUMED_DARK = 24.0, 0.062  # per second, per exposure
 COLOUR_DARK = 2.0  # in the sum of three 8-bit channels
 MOST_HOT = 0.15  # a larger share of bright pixels is light
@@ -91,8 +90,7 @@ class Judge:
         if sensor.kind == "colour":
             return COLOUR_DARK
         if sensor.dark_rate is not None and self.good.size:
-            measured = DRIFT * float(sensor.dark_rate.take(self.grid[self.good]).mean()) * seconds
-            return max(measured, 1 / self.good.size)
+            return float(sensor.dark_rate.take(self.grid[self.good]).mean()) * seconds + UNSEEN_HOT
         misread = self.planes * (1 - float(chance_below(0.5, sensor.read_noise)))
         return max(ASSUMED_DARK_RATE * seconds, LEAST_ASSUMED_DARK) + misread
 

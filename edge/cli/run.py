@@ -27,6 +27,8 @@ LIVE_DEADLINE = 30.0  # ms
 SWITCH_INTERVAL = 0.0002  # s; by default, a busy sink could keep the interpreter from the loop for 5 ms at a time
 SINK_HELP = "x.h5, x.mp4, x.mcap, folder/, ros2://namespace or http://127.0.0.1:8080. May be repeated, and hold {time}."
 
+log = logging.getLogger("edge")
+
 
 @dataclass
 class SinkOptions:
@@ -51,6 +53,7 @@ def run(
     from edge import loop, status
     from edge.sinks import open_sink
     from edge.stats import Stats
+    from edge.validity import TOO_DARK
     from edge.watchdog import Hung
 
     if networks.names == [] or (unknown := [name for name in networks.names or () if name not in OUTPUTS]):
@@ -81,6 +84,8 @@ def run(
         finally:
             if stats.received:
                 print(status.summary(stats, opened.sensor.planes))
+    if stats.invalid[TOO_DARK] and opened.sensor.dark_rate is None and opened.sensor.kind != "colour":
+        log.warning("The dark rate was assumed; to trust dimmer scenes, measure it with `photon-edge dark`.")
     if stats.failed:
         raise EdgeError(next(iter(stats.failed.values())))
     if signals and not (live or follow):
@@ -99,7 +104,7 @@ def make_pipeline(
     deadline = LIVE_DEADLINE if deadline is None and source.live else deadline
     pipeline = networks.pipeline(source.sensor, outputs=outputs, deadline=deadline)
     if recorded and (changed := differences(recorded, pipeline)):
-        logging.getLogger("edge").warning("Results may differ: this was recorded with %s.", ", ".join(changed))
+        log.warning("Results may differ: this was recorded with %s.", ", ".join(changed))
     return pipeline
 
 

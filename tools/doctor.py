@@ -1,0 +1,134 @@
+"""What this machine has, what is wrong with it, and how to put that right."""
+
+import os
+import platform
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib import import_module
+from importlib.metadata import version
+from pathlib import Path
+
+from edge import board, cache
+from edge.backends import describe_gpu
+from edge.errors import EdgeError
+from edge.kernels.launcher import find_nvcc
+
+SYS, DEV = Path("/sys"), Path("/dev")
+GPU_CLOCKS = ("class/devfreq/*.gpu", "class/devfreq/*.ga10b")
+GPU_DEVICES = ("nvmap", "nvgpu/igpu0/ctrl", "nvhost-ctrl-gpu", "nvidiactl", "nvidia[0-9]", "dri/renderD*")
+CAMERA_DEVICES = ("video*", "ttyTHS*", "ttyUSB*", "ttyACM*")
+HOT = 90  # °C; an Orin slows itself down at 99
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    state: str
+    fix: str = ""  # empty where nothing is wrong
+    fatal: bool = False  # whether it keeps the GPU from running
+
+
+def examine() -> Iterator[Finding]:
+    jetson = board.jetson()
+    yield Finding("board", jetson or f"{platform.system()} {platform.machine()}, not a Jetson")
+    if board.TEGRA_RELEASE.exists():
+        yield Finding("Jetson Linux", board.TEGRA_RELEASE.read_text().partition(", GCID")[0].strip("# \n"))
+    yield from _versions()
+    yield from _gpu()
+    if jetson:
+        yield _power_mode()
+        yield _clocks()
+    yield _temperature()
+    yield _nvcc()
+    yield from _permissions()
+    yield _cache()
+
+
+def _versions() -> Iterator[Finding]:
+    yield Finding("photon-edge", f"{version('photon-edge')} on Python {platform.python_version()}")
+    for name, module in {"NumPy": "numpy", "OpenCV": "cv2", "ONNX Runtime": "onnxruntime"}.items():
+        try:
+            yield Finding(name, import_module(module).__version__)
+        except ImportError as error:
+            fix = "Run deploy/install.sh, which keeps JetPack's OpenCV and a NumPy that suits it."
+            yield Finding(
+                name, f"does not load: {error}", fix if board.jetson() else "Install photon-edge again.", True
+            )
+
+
+def _gpu() -> Iterator[Finding]:
+    if not board.has_gpu():
+        yield Finding("GPU", "none; the CPU backend runs everything, slowly")
+        return
+    try:
+        yield from (Finding(name, str(value)) for name, value in describe_gpu().items())
+    except EdgeError as error:
+        yield Finding("GPU", "cannot be used", str(error), fatal=True)
+
+
+def _power_mode() -> Finding:
+    mode = board.power_mode()
+    fix = "Run `sudo nvpmodel -m N`, with the N of MAXN_SUPER or MAXN in /etc/nvpmodel.conf (2 on an Orin Nano)."
+    return Finding("power mode", mode or "unknown", "" if mode and mode.startswith("MAXN") else fix)
+
+
+def _clocks() -> Finding:
+    for folder in _matching(SYS, GPU_CLOCKS):
+        lowest, now, highest = (int((folder / f"{name}_freq").read_text()) // 10**6 for name in ("min", "cur", "max"))
+        if lowest == highest:
+            return Finding("clocks", f"GPU locked at {now} MHz")
+        fix = "Run `sudo jetson_clocks`; a clock that has to ramp up makes results late."
+        return Finding("clocks", f"GPU at {now} MHz, free from {lowest} to {highest}", fix)
+    return Finding("clocks", "unknown", "Run `sudo jetson_clocks --show`; if that fails, the GPU driver is not loaded.")
+
+
+def _temperature() -> Finding:
+    readings = []
+    for zone in SYS.glob("class/thermal/thermal_zone*"):
+        with suppress(OSError, TypeError, ValueError):  # a zone that is powered down has no reading
+            readings.append((int((zone / "temp").read_bytes()) / 1000, (zone / "type").read_text().strip()))
+    if not readings:
+        return Finding("temperature", "not reported")
+    degrees, name = max(readings)
+    fix = "Check the fan and the airflow: much hotter, and the board slows itself down."
+    return Finding("temperature", f"{degrees:.0f} °C ({name})", fix if degrees >= HOT else "")
+
+
+def _nvcc() -> Finding:
+    if nvcc := find_nvcc():
+        return Finding("nvcc", nvcc)
+    if not board.has_gpu() or any(cache.folder().glob("*.cubin")):
+        return Finding("nvcc", "not found, and not needed" + (": compiled kernels are cached" * board.has_gpu()))
+    fix = "Install the CUDA toolkit (`sudo apt install nvidia-jetpack`), or copy the cache of an identical board."
+    return Finding("nvcc", "not found, and no compiled kernels are cached", fix, fatal=True)
+
+
+def _permissions() -> Iterator[Finding]:
+    devices = _matching(DEV, GPU_DEVICES * board.has_gpu() + CAMERA_DEVICES)
+    closed = [device for device in devices if not os.access(device, os.R_OK | os.W_OK)]
+    for device in closed:
+        fix = f"Run `sudo usermod -aG {device.group()} $USER`, then log in again."
+        if device.stat().st_gid == 0:
+            fix = "Add a udev rule that gives it to the video or dialout group."
+        yield Finding("devices", f"no permission for {device}", fix)
+    if not closed:
+        yield Finding("devices", ", ".join(map(str, devices)) or "no GPU, camera or serial port")
+
+
+def _cache() -> Finding:
+    folder = cache.folder()
+    engines, kernels = (list(folder.glob(pattern)) for pattern in ("*.engine", "*.cubin"))
+    megabytes = sum(path.stat().st_size for path in engines + kernels) / 1e6
+    state = f"{len(engines)} engines and {len(kernels)} kernel files, {megabytes:.0f} MB, in {folder}"
+    if engines or not board.has_gpu():
+        return Finding("engine cache", state)
+    if not os.access(next(path for path in (folder, *folder.parents) if path.exists()), os.W_OK):
+        return Finding("engine cache", state, "Make that folder writable, or set XDG_CACHE_HOME to one that is.", True)
+    return Finding(
+        "engine cache", state, "Run `photon-edge build SOURCE` now, or the first run takes minutes to start."
+    )
+
+
+def _matching(root: Path, patterns: tuple[str, ...]) -> list[Path]:
+    return [path for pattern in patterns for path in sorted(root.glob(pattern))]
