@@ -6,15 +6,17 @@ from collections.abc import Callable
 
 import typer
 
+from edge.cli.dark import dark
 from edge.cli.demo import demo
 from edge.cli.doctor import doctor, soak
 from edge.cli.evaluate import evaluate
 from edge.cli.options import expand_groups
 from edge.cli.run import run
+from edge.cli.simulate import simulate
 from edge.cli.train import export, train
 from edge.errors import EdgeError
 
-COMMANDS: list[Callable[..., None]] = [run, train, evaluate, export, demo, doctor, soak]
+COMMANDS: list[Callable[..., None]] = [run, dark, simulate, train, evaluate, export, demo, doctor, soak]
 
 app = typer.Typer(
     help="The real-time runtime for single-photon cameras.",

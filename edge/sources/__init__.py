@@ -17,7 +17,7 @@ SUFFIXES = {
     ".mcap": "replay",
     **dict.fromkeys((".npy", ".npy.gz"), "npy"),
     **dict.fromkeys((".h5", ".hdf5", ".mat"), "containers"),
-    **dict.fromkeys((".png", ".tif", ".tiff", ".jpg", ".jpeg", ".bmp", ".webp", ".pgm", ".ppm"), "pictures"),
+    **dict.fromkeys((".png", ".tif", ".tiff", ".jpg", ".jpeg", ".bmp", ".webp"), "pictures"),
     **dict.fromkeys((".mp4", ".m4v", ".mov", ".mkv", ".avi", ".webm", ".mpg", ".mts", ".gif"), "video"),
 }
 # Its `open_source(address: str, settings: Settings)` opens a camera whose address starts like this.
@@ -35,9 +35,6 @@ def open(source: str | PathLike[str], **options: Any) -> Source:
         target = Files(Path(address).expanduser(), SUFFIXES, settings)
         module = SUFFIXES[suffix_of(target.first)]
     opened = import_module(f"edge.sources.{module}").open_source(target, settings)
-    try:
+    with opened.closed_on_error():
         opened.sensor = settings.apply(opened.sensor)
-    except BaseException:
-        opened.close()
-        raise
     return opened

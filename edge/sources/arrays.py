@@ -1,5 +1,6 @@
 """What an array of frames means, whichever kind of file it came in."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -8,34 +9,44 @@ from pathlib import Path
 import numpy as np
 
 from edge.errors import EdgeError
-from edge.sensor import SLICES, Sensor, check_shape, packed_index, raster_index, slice_bounds
+from edge.sensor import LARGEST_SIDE, SLICES, Sensor, check_shape, packed_index, raster_index, slice_bounds
 from edge.sources.files import Files
 from edge.sources.recording import Layout, Loader, Recording, Stack, reading
 from edge.sources.settings import Settings
-from edge.sources.simulated import simulate_if_asked
+from edge.sources.simulated import simulated_from
 from edge.sources.source import Source
 
 FORMATS = ("packed", "planes", "counts", "averages", "snapshot", "colour")
+MOST_FRAMES = 2**32
 TELLING_VALUES = 1000
 LONGEST_LOOK = 2**24  # bytes
 
 
 def open_arrays(files: Files, settings: Settings, load: Loader, likely: Callable[[Stack], Sequence[str]]) -> Source:
     """`likely` gives the formats that this kind of file may have when its frames are 8-bit."""
-    # The simulator takes --planes and --rate for itself.
-    own = settings if settings.photons is None else replace(settings, planes=None, rate=None)
-    source = Recording(files, own, load, lambda stack: interpret(files.root, stack, own, likely(stack)))
-    return simulate_if_asked(source, settings)
+
+    def record(own: Settings) -> Source:
+        return Recording(files, own, load, lambda stack: interpret(files.root, stack, own, likely(stack)))
+
+    return simulated_from(record, settings)
+
+
+def check_header(name: object, count: int, shape: tuple[int, ...], dtype: np.dtype) -> None:
+    """Refuses an array before any of it is read."""
+    if len(shape) < 2 or shape[2:] not in ((), (1,), (3,)) or min(shape) < 1 or dtype.kind not in "buif":
+        raise EdgeError(
+            f"{name} holds {dtype} of shape {(count, *shape)}; "
+            "save numbers as frames × height × width, with 1 or 3 channels last if any."
+        )
+    if max(shape) > LARGEST_SIDE or not 0 <= count <= MOST_FRAMES:
+        raise EdgeError(
+            f"{name} claims shape {(count, *shape)}, past the limits of 2³² frames and {LARGEST_SIDE} pixels a side; "
+            "check that it is frames × height × width."
+        )
 
 
 def interpret(name: object, stack: Stack, settings: Settings, likely: Sequence[str]) -> Layout:
     says = stack.says
-    if len(stack.shape) < 2 or stack.shape[2:] not in ((), (1,), (3,)) or stack.dtype.kind not in "buif":
-        raise EdgeError(
-            f"{name} holds {stack.dtype} frames of shape {stack.shape}; "
-            "save numbers as frames × height × width, with 1 or 3 channels last if any."
-        )
-    check_shape(*(max(side, 8) if side else 0 for side in stack.shape[:2]))
     if settings.mask is not None or "mask" in says:
         likely = ["snapshot"]
     elif "format" in says:
@@ -46,9 +57,15 @@ def interpret(name: object, stack: Stack, settings: Settings, likely: Sequence[s
         likely = ["counts"]
     elif says.get("packed") is False:
         likely = ["planes"] if only_ones(stack) else ["planes", "counts", "colour"]
-    elif settings.format is None and only_ones(stack):
+    elif settings.format is None and "colour" not in likely[:1] and only_ones(stack):
         likely = ["planes", "counts", "packed"]
-    layout = _LAYOUTS[settings.choose_format(name, likely, FORMATS)](name, stack, settings)
+    format = settings.choose_format(name, likely, FORMATS)
+    if format not in ("packed", "colour") and _grey_saved_as_colour(stack):
+        grey = replace(stack, shape=stack.shape[:2], read=lambda start, stop: stack.read(start, stop)[..., 0])
+        plain = _LAYOUTS[format](name, grey, settings)
+        layout = replace(plain, decode=lambda frames: plain.decode(frames[..., 0]))
+    else:
+        layout = _LAYOUTS[format](name, stack, settings)
     if "rate" in says:
         layout = replace(layout, frame=replace(layout.frame, rate=says["rate"], rate_assumed=False))
     return layout
@@ -56,14 +73,13 @@ def interpret(name: object, stack: Stack, settings: Settings, likely: Sequence[s
 
 def only_ones(stack: Stack) -> bool:
     """Whether the first non-zero values are all 1, as in unpacked planes and hardly ever in packed ones."""
-    seen = 0
-    for frame in range(min(stack.count, max(LONGEST_LOOK // int(np.prod(stack.shape)), 1), 1024)):
-        values = stack.read(frame, frame + 1)
+    seen, start, end = 0, 0, min(stack.count, LONGEST_LOOK // math.prod(stack.shape) + 1)
+    while start < end and seen < TELLING_VALUES:
+        values = stack.read(start, start := min(2 * start + 1, end))
         values = values[values != 0][: TELLING_VALUES - seen]
         if (values != 1).any():
             return False
-        if (seen := seen + len(values)) == TELLING_VALUES:
-            break
+        seen += len(values)
     return seen == TELLING_VALUES
 
 
@@ -84,8 +100,8 @@ def plane_sensor(height: int, width: int) -> Sensor:
 
 
 def count_sensor(height: int, width: int, planes: int, mask: np.ndarray | None = None) -> Sensor:
-    kind = "counts" if mask is None else "snapshot"
-    return Sensor(kind, raster_index(height, width), height * width, planes, mask=mask)  # type: ignore[arg-type]
+    index = raster_index(height, width)
+    return Sensor("counts" if mask is None else "snapshot", index, index.size, planes, mask=mask)
 
 
 def largest_count(frame: Sensor) -> int:
@@ -177,6 +193,13 @@ def _colour(name: object, stack: Stack, settings: Settings) -> Layout:
     if stack.dtype.kind != "u" or stack.dtype.itemsize > 2:
         raise EdgeError(f"{name} holds {stack.dtype}; save a picture with 8 or 16 bits.")
     return Layout("colour", colour_sensor(*stack.shape[:2]), to_colour)
+
+
+def _grey_saved_as_colour(stack: Stack) -> bool:
+    if _channels(stack) == 1:
+        return False
+    frame = stack.read(0, 1)
+    return bool(frame.min() < frame.max() and (frame == frame[..., :1]).all())
 
 
 def _channels(stack: Stack) -> int:

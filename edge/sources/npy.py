@@ -13,7 +13,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from edge.errors import EdgeError
-from edge.sources.arrays import open_arrays
+from edge.sources.arrays import check_header, open_arrays
 from edge.sources.files import Files, suffix_of
 from edge.sources.recording import Stack, mapped_stack
 from edge.sources.settings import Settings
@@ -30,9 +30,10 @@ def load(path: Path) -> Iterator[Stack]:
     with gzip.open(path) if zipped else path.open("rb") as file:
         header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
         whole, by_column, dtype = header(file)
-        if dtype.hasobject or len(whole) < 2 or min(whole) < 1 or (zipped and by_column):
-            raise EdgeError(f"{path} holds {dtype} of shape {whole}; save numbers as frames × height × width.")
-        count, shape = (1, whole) if len(whole) == 2 else (whole[0], whole[1:])
+        count, shape = (1, whole) if len(whole) < 3 else (whole[0], whole[1:])
+        check_header(path, count, shape, dtype)
+        if zipped and by_column:
+            raise EdgeError(f"{path} is in Fortran order, which cannot be read in sequence; expand it with gunzip.")
         offset, each = file.tell(), math.prod(shape) * dtype.itemsize
 
         def inflate(start: int, stop: int) -> np.ndarray:

@@ -20,7 +20,7 @@ from edge.sources.settings import Settings
 
 log = logging.getLogger("edge")
 
-LARGEST_READ = 2**26  # bytes at a time, where frames must be decoded
+LARGEST_READ = 2**24  # bytes at a time, where frames must be decoded
 
 
 class Unreadable(EdgeError):
@@ -37,7 +37,7 @@ class Stack:
     read: Callable[[int, int], np.ndarray]  # frames from the first number up to the second
     missing: str = ""  # what could not be read, if anything
     mapped: bool = False  # whether reading is free of copies
-    says: dict[str, Any] = field(default_factory=dict)  # metadata, under the names of `Layout`'s sources
+    says: dict[str, Any] = field(default_factory=dict)  # of format, planes, rate, width, height, packing and mask
 
 
 @dataclass(frozen=True)
@@ -93,27 +93,11 @@ class Recording(Framed):
                 self.finish(0, self.first.count * self.frame.planes)
 
     def chunks(self) -> Iterator[Chunk]:
-        files, total = self.files, 0
-        for number, path in enumerate(files.paths):  # the list grows while following
-            position, since, state, problem = 0, monotonic(), None, ""
-            while not files.closed.is_set():
-                # A file is finished once the next exists, so look for that before reading the rest of this one.
-                finished = number + 1 < len(files.paths) or (files.follow and files.refresh())
-                try:
-                    with reading(path):
-                        if state != (state := _state(path)):
-                            since = monotonic()
-                            with self.load(path) as stack:
-                                for frames in self._read(path, stack, position, total):
-                                    position, total = position + len(frames), total + len(frames)
-                                    yield Chunk(frames, end=monotonic() if self.live else None)
-                            problem = stack.missing and f"In {path}, {stack.missing}."
-                except Unreadable as error:
-                    problem = str(error)
-                if finished or not files.wait(since):
-                    break
-            if problem:
-                log.warning("%s Its %d whole frame(s) were used.", problem, position)
+        total = 0
+        for number, path in enumerate(self.files.paths):  # the list grows while following
+            for frames in self._play(number, path, total):
+                total += len(frames)
+                yield Chunk(frames, end=monotonic() if self.live else None)
 
     def finish(self, exposures: int, leftover: int) -> None:
         if self.files.closed.is_set():
@@ -137,12 +121,32 @@ class Recording(Framed):
 
         return self.files.first_result(look, Unreadable)
 
+    def _play(self, number: int, path: Path, total: int) -> Iterator[np.ndarray]:
+        files, position, since, seen, problem = self.files, 0, monotonic(), None, ""
+        while not files.closed.is_set():
+            # A file is finished once the next exists, so look for that before reading the rest of this one.
+            finished = number + 1 < len(files.paths) or (files.follow and files.refresh())
+            state = seen
+            try:
+                with reading(path):
+                    state = (status := path.stat()).st_size, status.st_mtime_ns
+                    if state != seen or finished:
+                        with self.load(path) as stack:
+                            for frames in self._read(path, stack, position, total + position):
+                                position += len(frames)
+                                yield frames
+                        problem = stack.missing and f"In {path}, {stack.missing}."
+            except Unreadable as error:
+                problem = str(error)
+            if state != seen:
+                seen, since = state, monotonic()
+            if finished or not files.wait(since):
+                break
+        if problem and not files.closed.is_set():
+            log.warning("%s %d frame(s) of it were used.", problem, position)
+
     def _read(self, path: Path, stack: Stack, position: int, total: int) -> Iterator[np.ndarray]:
-        if (stack.shape, stack.dtype, _plain(stack.says)) != (
-            self.first.shape,
-            self.first.dtype,
-            _plain(self.first.says),
-        ):
+        if _description(stack) != _description(self.first):
             raise EdgeError(f"{path} differs in size, type or settings from the files before it; move it elsewhere.")
         free = stack.mapped and self.layout.decode is np.asarray
         most = self.step if free else max(LARGEST_READ // (math.prod(stack.shape) * stack.dtype.itemsize), 1)
@@ -152,10 +156,5 @@ class Recording(Framed):
             position, total = position + count, total + count
 
 
-def _state(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_size, status.st_mtime_ns
-
-
-def _plain(says: dict[str, Any]) -> dict[str, Any]:
-    return {name: np.asarray(value).tolist() for name, value in says.items()}
+def _description(stack: Stack) -> object:
+    return stack.shape, stack.dtype.name, {name: np.asarray(value).tolist() for name, value in stack.says.items()}

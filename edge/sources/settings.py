@@ -1,10 +1,11 @@
 """What the user says about a source, and what the camera file remembers."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,7 @@ class Settings:
     planes: int | None = None
     rate: float | None = None
     bin: int = 1
-    camera: str | PathLike[str] | None = None
+    camera: str | PathLike[str] | Camera | None = None
     fov: float | None = None
     crop: Sequence[int] | None = None  # left, top, width, height
     rotate: int | None = None
@@ -43,9 +44,15 @@ class Settings:
         if self.hot_pixels and self.photons is None:
             raise EdgeError("--hot-pixels belongs to the simulator; add --photons.")
 
+    def given(self) -> dict[str, Any]:
+        """The keyword arguments that make these settings."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
     @cached_property
     def known(self) -> Camera:
-        return Camera() if self.camera is None else load_camera(Path(self.camera).expanduser())
+        if self.camera is None or isinstance(self.camera, Camera):
+            return self.camera or Camera()
+        return load_camera(Path(self.camera).expanduser())
 
     @cached_property
     def view(self) -> View:
@@ -76,8 +83,10 @@ class Settings:
     def apply(self, sensor: Sensor) -> Sensor:
         """Adds the view, calibration, binning and lens to a sensor as its format describes it."""
         view, known = self.view, self.known
-        bad, dark_rate = (sensor.bad, sensor.dark_rate) if known.bad is None else (known.bad, known.dark_rate)
-        bad, dark_rate = (None if each is None else self._upright(each, sensor) for each in (bad, dark_rate))
+        bad, dark_rate = (
+            next((self._upright(each, sensor) for each in maps if each is not None), None)
+            for maps in ((known.bad, sensor.bad), (known.dark_rate, sensor.dark_rate))
+        )
         index, mask = view(sensor.index), sensor.mask
         if mask is not None:
             rows, columns = np.indices(sensor.index.shape) % 8

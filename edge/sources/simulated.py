@@ -1,26 +1,29 @@
 """A single-photon camera pointed at any sequence of pictures."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from itertools import chain, pairwise
+from time import monotonic
 
 import numpy as np
 
 from edge.errors import EdgeError
 from edge.kernels.twin import LUMA
 from edge.sensor import Sensor, packed_index, slice_bounds
-from edge.simulator import hot_pixels, linearise
+from edge.simulator import Jots, hot_pixels, linearise
 from edge.sources.framed import FILE_PLANES, Chunk, Framed
 from edge.sources.settings import Settings
 from edge.sources.source import Source
 
-BRIGHT = 0.15  # photons per plane above which drawing every bit is cheaper than placing every photon
-BLOCK = 2**23  # bits drawn at a time
+BRIGHT = 0.08  # photons per plane above which drawing every bit is cheaper than placing every photon
+BLOCK = 2**22  # bits drawn at a time
 
 
 class Simulated(Framed):
     """Makes one exposure of each item of `scene`: linear light as height × width, or slices of time × height × width.
 
     Each is scaled to a mean of `photons` per pixel. `hot` is a share of the pixels, or a mask of them.
+    `frame` is a real camera's plane, to store the bits as it does.
     """
 
     format = "packed"
@@ -36,6 +39,7 @@ class Simulated(Framed):
         seed: int = 0,
         fov: float | None = None,
         length: int | None = None,
+        frame: Sensor | None = None,
     ) -> None:
         if not 0 <= photons < np.inf or not (np.ndim(hot) or 0 <= hot <= 1):
             raise EdgeError("--photons must be 0 or more, and --hot-pixels a share from 0 to 1, such as 0.04.")
@@ -43,34 +47,53 @@ class Simulated(Framed):
         first = next(later)
         self.scene, self.photons, self.length = chain([first], later), photons, length
         height, width = first.shape[-2:]
-        frame = Sensor("planes", packed_index(height, width), height * -(-width // 8) * 8, fov=fov)
+        frame = frame or Sensor("planes", packed_index(height, width), height * -(-width // 8) * 8)
+        frame = replace(frame, fov=fov, dark_rate=np.zeros((height, width), np.float32))
         super().__init__(frame, Settings(planes=planes, rate=rate))
         self.rng = np.random.default_rng(seed)
         self.hot = np.asarray(hot, bool) if np.ndim(hot) else self.rng.random((height, width)) < hot
         self.dark = hot_pixels(self.hot, self.rng)
 
-    def flux(self, light: np.ndarray) -> np.ndarray:
+    def flux(self, light: np.ndarray, planes: int | None = None) -> np.ndarray:
         """The truth that an item of the scene stands for, in photons per pixel per plane."""
-        return (light / max(light.mean(), 1e-20) * (self.photons / self.step)).astype(np.float32)
+        return (light / max(light.mean(), 1e-20) * (self.photons / (planes or self.step))).astype(np.float32)
 
     def chunks(self) -> Iterator[Chunk]:
-        most = max(BLOCK // self.frame.stored, 1)
         for light in self.scene:
-            slices = self.flux(light).reshape(-1, *self.dark.shape) + self.dark
-            slices = np.pad(slices, ((0, 0), (0, 0), (0, -slices.shape[2] % 8))).reshape(len(slices), -1)
-            for flux, (start, stop) in zip(slices, pairwise(slice_bounds(self.step, len(slices))), strict=True):
-                for first in range(start, stop, most):
-                    yield Chunk(np.packbits(self._detect(flux, min(most, stop - first)), axis=1))
+            yield from map(Chunk, self.draw(light, self.step))
 
-    def _detect(self, flux: np.ndarray, planes: int) -> np.ndarray:
-        rng, bright = self.rng, flux > BRIGHT
-        if bright.mean() > 0.3:
-            return rng.random((planes, len(flux)), np.float32) < -np.expm1(-flux)
-        bits = np.zeros((planes, len(flux)), bool)
-        pixels = np.repeat(np.arange(len(flux)), rng.poisson(np.where(bright, 0, flux * planes)))
-        bits[rng.integers(planes, size=len(pixels)), pixels] = True
-        bits[:, bright] = rng.random((planes, bright.sum()), np.float32) < -np.expm1(-flux[bright])
-        return bits
+    def draw(self, light: np.ndarray, planes: int) -> Iterator[np.ndarray]:
+        """One exposure's packed planes, a few at a time."""
+        slices = self.flux(light, planes).reshape(-1, *self.dark.shape)
+        for upright, (start, stop) in zip(slices, pairwise(slice_bounds(planes, len(slices))), strict=True):
+            flux = np.zeros(self.frame.stored, np.float32)
+            flux[self.frame.index] = upright + self.dark
+            for bits in _detect(flux, stop - start, self.rng):
+                yield np.packbits(bits, axis=1, bitorder="little")
+
+    def counts(self, light: np.ndarray, planes: int, open_planes: np.ndarray | None = None) -> np.ndarray:
+        """One exposure of a still scene, summed on the sensor over each pixel's open planes."""
+        return Jots(self.dark).counts(
+            self.flux(light, planes), planes if open_planes is None else open_planes, self.rng
+        )
+
+
+def _detect(flux: np.ndarray, planes: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """Dim pixels get their photons placed one by one; only bright ones take a draw for every bit."""
+    bright = np.flatnonzero(flux > BRIGHT)
+    dense = len(bright) > len(flux) / 3
+    chance = -np.expm1(-(flux if dense else flux[bright]))
+    ladder = np.cumsum(np.where(flux > BRIGHT, 0, flux), dtype=np.float64)
+    most = max(BLOCK // len(flux), 1)
+    for first in range(0, planes, most):
+        count = min(most, planes - first)
+        bits = drawn = rng.random((count, len(chance)), np.float32) < chance
+        if not dense:
+            bits = np.zeros((count, len(flux)), bool)
+            bits[:, bright] = drawn
+            rungs = np.sort(rng.random(rng.poisson(ladder[-1] * count))) * ladder[-1]
+            bits[rng.integers(count, size=len(rungs)), ladder.searchsorted(rungs)] = True
+        yield bits
 
 
 def light_of(colour: Source) -> Iterator[np.ndarray]:
@@ -96,13 +119,20 @@ class Filmed(Simulated):
             length=colour.length,
         )
 
+    def chunks(self) -> Iterator[Chunk]:
+        for chunk in super().chunks():
+            yield replace(chunk, end=monotonic()) if self.live else chunk
+
     def close(self) -> None:
         self.colour.close()
 
 
-def simulate_if_asked(source: Source, settings: Settings) -> Source:
+def simulated_from(open_source: Callable[[Settings], Source], settings: Settings) -> Source:
+    """Opens a source, through the simulator if --photons is given. --planes and --rate are then the simulator's."""
     if settings.photons is None:
-        return source
-    if source.sensor.kind != "colour":
-        raise EdgeError(f"--photons simulates a camera from a video or picture; leave out --format {source.format}.")
-    return Filmed(source, settings)
+        return open_source(settings)
+    if settings.format not in (None, "colour"):
+        raise EdgeError(f"--photons simulates a camera from a video or picture; leave out --format {settings.format}.")
+    colour = open_source(replace(settings, planes=None, rate=None))
+    with colour.closed_on_error():
+        return Filmed(colour, settings)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 from edge.sensor import Exposure, Sensor
 
@@ -18,6 +19,15 @@ class Source(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Releases the source. From another thread, it also ends a read that is waiting."""
+
+    @contextmanager
+    def closed_on_error(self) -> Iterator[None]:
+        """For the rest of a set-up, while no caller could yet close it."""
+        try:
+            yield
+        except BaseException:
+            self.close()
+            raise
 
     def __enter__(self) -> "Source":
         return self

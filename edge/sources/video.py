@@ -13,7 +13,7 @@ from edge.sources.arrays import colour_sensor, to_colour
 from edge.sources.files import Files
 from edge.sources.framed import Chunk, Framed
 from edge.sources.settings import Settings
-from edge.sources.simulated import simulate_if_asked
+from edge.sources.simulated import simulated_from
 from edge.sources.source import Source
 
 log = logging.getLogger("edge")
@@ -23,7 +23,7 @@ def open_source(files: Files, settings: Settings) -> Source:
     if settings.follow or len(files.paths) > 1:
         raise EdgeError("Videos play one at a time and cannot be followed; name one finished file.")
     settings.choose_format(files.root, ["colour"], ["colour"])
-    return simulate_if_asked(Video(files.first, settings if settings.photons is None else Settings()), settings)
+    return simulated_from(lambda own: Video(files.first, own), settings)
 
 
 class Video(Framed):
