@@ -36,6 +36,10 @@ class Plan:
     stages: tuple[Stage, ...]
     outputs: tuple[str, ...]
 
+    @property
+    def networks(self) -> list[Stage]:
+        return [stage for stage in self.stages if isinstance(stage, Network)]
+
     def describe(self, tensor: str) -> tuple[tuple[int, ...], str]:
         """A tensor's shape and NumPy type."""
         sensor, image = self.sensor, self.sensor.shape
@@ -53,6 +57,9 @@ class Plan:
             "segmentation": (image, "int32"),
         }
         return special.get(tensor, (image, "float32"))
+
+    def shapes(self, stage: Stage) -> dict[str, tuple[int, ...]]:
+        return {name: self.describe(name)[0] for name in stage.inputs + stage.outputs}
 
 
 _ORIENT = Kernel("orient", ("slices",), ("upright", "raw"))

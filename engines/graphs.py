@@ -33,6 +33,11 @@ def fold_constants(model: onnx.ModelProto) -> None:
             node.op_type = "Cast"
             node.attribute.append(helper.make_attribute("to", types[node.input.pop()].tensor_type.elem_type))
         inputs, made = [name for name in node.input if name], node.output[0]
+        if node.op_type == "Transpose" and inputs[0] in constants:
+            # A weight keeps one copy and a name of its own, by which INT8 scales know it.
+            made = aliases[node.output[0]] = f"{inputs[0]}.T"
+            if made in constants:
+                continue
         if node.op_type == "Shape" or constants.keys() >= set(inputs):
             feeds = {name: _value(constants.get(name), types[name]) for name in inputs}
             value = ReferenceEvaluator(node, opsets={"": opset}).run(None, feeds)[0]

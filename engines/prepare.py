@@ -8,13 +8,15 @@ from onnx import TensorProto, helper, numpy_helper
 
 from edge.engines.graphs import fold_constants, keep_needed
 from edge.engines.models import Models
+from edge.engines.quantize import quantize
+from edge.engines.scales import read_calibration
 from edge.engines.stored import metadata, read
 
 Shape = tuple[int, ...]
 
 
 def prepare(models: Models, network: str, outputs: Sequence[str], shapes: Mapping[str, Shape]) -> onnx.ModelProto:
-    """An FP16 model of fixed shapes that computes only `outputs`. Its inputs and outputs are the plan's tensors."""
+    """A model of fixed shapes that computes only `outputs`. Its inputs and outputs are the plan's tensors."""
     model = read(models, network)
     graph, stride = model.graph, metadata(model)["stride"]
     size = shapes[graph.input[0].name][-2:]
@@ -56,12 +58,14 @@ def prepare(models: Models, network: str, outputs: Sequence[str], shapes: Mappin
     keep_needed(graph)
     fold_constants(model)
     keep_needed(graph)
+    if models.precision == "int8":
+        quantize(model, read_calibration(models, network).layers)
     return model
 
 
 def widen(model: onnx.ModelProto) -> onnx.ModelProto:
     """Turns every FP16 tensor of a prepared model into FP32, in place."""
-    for value in model.graph.value_info:
+    for value in (*model.graph.input, *model.graph.value_info, *model.graph.output):
         if value.type.tensor_type.elem_type == TensorProto.FLOAT16:
             value.type.tensor_type.elem_type = TensorProto.FLOAT
     for tensor in model.graph.initializer:

@@ -1,7 +1,16 @@
 """Runs a widened model with ONNX Runtime."""
 
+from collections.abc import Callable, Sequence
+
+import numpy as np
 import onnx
 import onnxruntime
+
+
+def as_function(model: onnx.ModelProto) -> Callable[..., Sequence[np.ndarray]]:
+    """From the model's inputs to its outputs, both in order."""
+    session, names = open_session(model), [value.name for value in model.graph.input]
+    return lambda *inputs: session.run(None, dict(zip(names, inputs, strict=True)))
 
 
 def open_session(model: onnx.ModelProto) -> onnxruntime.InferenceSession:
@@ -9,4 +18,6 @@ def open_session(model: onnx.ModelProto) -> onnxruntime.InferenceSession:
     options.log_severity_level = 3
     # Each network has its own threads; spinning, they would take the cores from the next network.
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    # Q/DQ stay as written: fused, they would run on 8-bit kernels that saturate on some processors.
+    options.add_session_config_entry("session.disable_quant_qdq", "1")
     return onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])

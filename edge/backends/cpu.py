@@ -1,6 +1,6 @@
 """NumPy and ONNX Runtime: the backend for machines with no GPU, and the FP32 reference."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -10,22 +10,24 @@ from edge.kernels import twin
 from edge.kernels.counting import count_bits
 from edge.plan import Network, Plan, Stage
 
+Step = tuple[Stage, Callable[..., Any]]
+
 
 class CpuBackend:
     name = "cpu"
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self.steps = [(stage, self._load(stage)) for stage in plan.stages]
+        self.steps: list[Step] = [(stage, self._load(stage)) for stage in plan.stages]
 
     def run(self, data: np.ndarray) -> dict[str, np.ndarray]:
+        tensors = advance(self.steps, self.take_in(data))
+        return {name: tensors[name] for name in self.plan.outputs}
+
+    def take_in(self, data: np.ndarray) -> dict[str, np.ndarray]:
         plan = self.plan
         slices = count_bits(data, plan.slices) if plan.sensor.kind == "planes" else data.astype(np.uint32)
-        tensors = {"slices": slices, "lens": plan.tables.lens}
-        for stage, step in self.steps:
-            made = step(*(tensors[name] for name in stage.inputs))
-            tensors.update(zip(stage.outputs, [made] if isinstance(made, np.ndarray) else made, strict=True))
-        return {name: tensors[name] for name in plan.outputs}
+        return {"slices": slices, "lens": plan.tables.lens}
 
     def set_bad(self, bad: np.ndarray) -> None:
         self.plan.tables.set_bad(bad)
@@ -39,12 +41,15 @@ class CpuBackend:
 
         # A run with no network starts faster without these.
         from edge.engines.prepare import prepare, widen
-        from edge.engines.reference import open_session
+        from edge.engines.reference import as_function
 
-        shapes = {name: self.plan.describe(name)[0] for name in stage.inputs + stage.outputs}
-        session = open_session(widen(prepare(self.plan.models, stage.name, stage.outputs, shapes)))
+        return as_function(widen(prepare(self.plan.models, stage.name, stage.outputs, self.plan.shapes(stage))))
 
-        def infer(*inputs: np.ndarray) -> Sequence[np.ndarray]:
-            return session.run(stage.outputs, dict(zip(stage.inputs, inputs, strict=True)))
 
-        return infer
+def advance(steps: Iterable[Step], given: dict[str, Any]) -> dict[str, Any]:
+    """The given tensors, and all that the steps make of them."""
+    tensors = dict(given)
+    for stage, step in steps:
+        made = step(*(tensors[name] for name in stage.inputs))
+        tensors.update(zip(stage.outputs, made if isinstance(made, tuple | list) else [made], strict=True))
+    return tensors

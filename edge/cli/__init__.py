@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import typer
 
+from edge.cli.calibrate import calibrate
 from edge.cli.dark import dark
 from edge.cli.demo import demo
 from edge.cli.doctor import doctor, soak
@@ -16,7 +17,7 @@ from edge.cli.simulate import simulate
 from edge.cli.train import export, train
 from edge.errors import EdgeError
 
-COMMANDS: list[Callable[..., None]] = [run, dark, simulate, train, evaluate, export, demo, doctor, soak]
+COMMANDS: list[Callable[..., None]] = [run, dark, simulate, calibrate, train, evaluate, export, demo, doctor, soak]
 
 app = typer.Typer(
     help="The real-time runtime for single-photon cameras.",

@@ -18,6 +18,7 @@ def evaluate(
     only: Annotated[str, Option(metavar="A,B", help="Score only these rows' networks.")] = "",
     every: Annotated[int, Option(metavar="K", min=1, help="Score one test file in K.")] = 1,
     brief: Annotated[bool, Option("--brief", help="Leave out baselines and side studies.")] = False,
+    quantize_static: Annotated[bool, Option("--quantize-static", help="Score ONNX Runtime's INT8 instead.")] = False,
     json_file: Annotated[Path | None, Option("--json", metavar="FILE", help="Also write the rows here.")] = None,
 ) -> None:
     """Score the models on the test splits, through the real pipeline, and print a Markdown table."""
@@ -30,6 +31,11 @@ def evaluate(
     if networks.outputs or not set(names) <= set(EVALUATIONS):
         raise EdgeError(f"Choose what to score with --only, from {', '.join(EVALUATIONS)}.")
     trial = Trial(Data(data), lambda sensor, outputs: networks.pipeline(sensor, outputs=outputs), every, brief)
+    if quantize_static:
+        from edge.engines.models import Models
+        from edge.tools.evaluation.static import Rival
+
+        trial.open_pipeline = Rival(trial.data, Models(networks.models))
     rows = []
     print(HEADER)
     with closing(trial):

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from edge.kernels import twin
+from edge.backends.cpu import CpuBackend, advance
 from edge.kernels.tables import Tables
 from edge.plan import plan
 from edge.sensor import SLICES, Sensor, raster_index
@@ -72,8 +72,6 @@ def capture(
 
 
 def preprocess(upright: Tensor, sensor: Sensor, names: Sequence[str], job: Job) -> tuple[list[Tensor], Tables]:
-    steps, tensors = plan(sensor, names, job.models), {"upright": upright}
-    for stage in steps.stages[1:]:  # the first would orient what is upright already
-        made = getattr(twin, stage.name)(steps.tables, *(tensors[name] for name in stage.inputs))
-        tensors.update(zip(stage.outputs, made if isinstance(made, tuple) else [made], strict=True))
-    return [tensors[name][:, None] if tensors[name].ndim == 3 else tensors[name] for name in names], steps.tables
+    backend = CpuBackend(plan(sensor, names, job.models))
+    tensors = advance(backend.steps[1:], {"upright": upright})  # the first would orient what is upright already
+    return [tensors[name][:, None] if tensors[name].ndim == 3 else tensors[name] for name in names], backend.plan.tables

@@ -1,0 +1,90 @@
+"""Turns scales into explicit, symmetric Q/DQ nodes, placed as TensorRT wants them."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+from edge.engines.graphs import keep_needed
+from edge.engines.scales import Layer
+
+NARROWEST = 16  # channels; TensorRT would pad a narrower layer, and the first and last layers need their precision
+SMALLEST_SCALE = 6.2e-5  # FP16's smallest normal number
+CHANNEL_AXES = {"Conv": (1, 0), "MatMul": (0, 1)}  # of the weight: inputs, outputs
+
+
+def quantizable(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
+    """The FP16 convolutions and matrix products with weights, which are wide enough to gain from INT8."""
+    weights = {tensor.name: tensor for tensor in graph.initializer if tensor.data_type == TensorProto.FLOAT16}
+    return [
+        node
+        for node in graph.node
+        if node.op_type in CHANNEL_AXES
+        and node.input[1] in weights
+        and min(weights[node.input[1]].dims[:2]) >= NARROWEST
+    ]
+
+
+def quantize(model: onnx.ModelProto, layers: Sequence[Layer]) -> None:
+    """In place, on a prepared model. Biases, norms, attention's own products and Transformers' sums stay FP16."""
+    graph = model.graph
+    by_weight = {weight: layer for layer in layers for weight in layer.weights}
+    stored = {tensor.name: tensor for tensor in graph.initializer}
+    convolved = {node.output[0] for node in graph.node if node.op_type == "Conv"}
+    nodes: list[onnx.NodeProto] = []
+    rounded: dict[str, str] = {}
+
+    def constant(name: str, value: np.ndarray) -> str:
+        graph.initializer.append(numpy_helper.from_array(value, name))
+        return name
+
+    def round_trip(name: str, limit: np.ndarray, **axis: int) -> str:
+        scale = constant(f"{name}.scale", np.asarray(np.maximum(limit / 127, SMALLEST_SCALE), np.float16))
+        zero = constant(f"{name}.zero", np.zeros(limit.shape, np.int8))
+        nodes.append(helper.make_node("QuantizeLinear", [name, scale, zero], [f"{name}.q"], **axis))  # type: ignore[arg-type]
+        nodes.append(helper.make_node("DequantizeLinear", [f"{name}.q", scale, zero], [f"{name}.dq"], **axis))  # type: ignore[arg-type]
+        return f"{name}.dq"
+
+    def activation(name: str, layer: Layer) -> str:
+        if layer.smoothing:
+            factors = constant(f"{name}.smoothing", (1 / np.array(layer.smoothing)).astype(np.float16))
+            nodes.append(helper.make_node("Mul", [name, factors], [name := f"{name}.smooth"]))
+        return round_trip(name, np.array(layer.limit))
+
+    def weight(name: str, layer: Layer, axis: int) -> str:
+        values = numpy_helper.to_array(stored[name]).astype(np.float32)
+        if layer.smoothing:
+            values *= np.array(layer.smoothing, np.float32)[:, None]
+            name = constant(f"{name}.smooth", values.astype(np.float16))
+        return round_trip(
+            name, np.abs(np.moveaxis(values, axis, 0)).reshape(values.shape[axis], -1).max(axis=1), axis=axis
+        )
+
+    for node in graph.node:
+        if node.op_type in CHANNEL_AXES and (layer := by_weight.get(node.input[1])):
+            source, kernel = node.input[:2]
+            rounded[source] = rounded.get(source) or activation(source, layer)
+            rounded[kernel] = rounded.get(kernel) or weight(kernel, layer, CHANNEL_AXES[node.op_type][1])
+            node.input[:2] = rounded[source], rounded[kernel]
+        elif node.op_type == "Add" and convolved.intersection(node.input):
+            # With its skip in INT8 too, a residual block's sum fuses into the convolution.
+            node.input[:] = [rounded.get(name, name) for name in node.input]
+        nodes.append(node)
+    graph.ClearField("node")
+    graph.node.extend(nodes)
+    keep_needed(graph)
+
+
+def multiply_adds(graph: onnx.GraphProto) -> dict[str, int]:
+    """Of each convolution and matrix product of a prepared model, by the name of its output."""
+    shapes = {tensor.name: list(tensor.dims) for tensor in graph.initializer}
+    for value in (*graph.input, *graph.value_info, *graph.output):
+        shapes[value.name] = [side.dim_value for side in value.type.tensor_type.shape.dim]
+
+    def per_output(node: onnx.NodeProto) -> int:
+        return math.prod(shapes[node.input[1]][1:]) if node.op_type == "Conv" else shapes[node.input[1]][-2]
+
+    products = (node for node in graph.node if node.op_type in CHANNEL_AXES)
+    return {node.output[0]: math.prod(shapes[node.output[0]]) * per_output(node) for node in products}

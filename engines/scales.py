@@ -1,0 +1,75 @@
+"""The file of INT8 scales. Reading it needs no ONNX."""
+
+import json
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+
+from edge.engines.models import Models
+from edge.errors import EdgeError
+
+SCALES = "scales.json"
+FORMAT = 1
+LIGHT_MARGIN = 4.0  # how many times dimmer or brighter than its calibration an exposure may be
+
+
+@dataclass(frozen=True)
+class Layer:
+    """The convolutions or matrix products that read one tensor."""
+
+    weights: list[str]
+    limit: float  # the value that becomes 127
+    smoothing: list[float] | None = None  # divides each input channel, and multiplies its weights
+
+
+@dataclass(frozen=True)
+class Calibration:
+    digest: str  # of the weights that it was made for
+    light: list[float] | None  # the dimmest and brightest exposure seen, by `brightness`; None behind another network
+    layers: list[Layer]  # those that run in INT8
+
+
+def brightness(tensors: Mapping[str, np.ndarray]) -> float:
+    """Photons per pixel or, from a colour source, the mean 8-bit value."""
+    return float(tensors["light"][3] if "light" in tensors else tensors["raw"][::4, ::4].mean() / 3)
+
+
+def valid_light(models: Models, networks: Iterable[str]) -> tuple[float, float]:
+    """The brightness within which these networks' scales can be trusted."""
+    ranges = [read_calibration(models, network).light or [0, math.inf] for network in networks] or [[0, math.inf]]
+    return max(low for low, _ in ranges) / LIGHT_MARGIN, min(high for _, high in ranges) * LIGHT_MARGIN
+
+
+def read_calibration(models: Models, network: str) -> Calibration:
+    path = models.find(SCALES)
+    calibration = read_scales(path).get(network)
+    if calibration is None:
+        raise EdgeError(f"{path} has no scales for the {network} network; make them with `photon-edge calibrate`.")
+    if calibration.digest != (digest := models.digest(network)):
+        raise EdgeError(
+            f"{path} was made for other weights ({calibration.digest[:12]}) than {models.path(network)} "
+            f"({digest[:12]}); run `photon-edge calibrate` again with these --models."
+        )
+    return calibration
+
+
+def read_scales(path: Path) -> dict[str, Calibration]:
+    try:
+        content = json.loads(path.read_bytes())
+        if content["format"] > FORMAT:
+            raise EdgeError(f"{path} has format {content['format']}, newer than this release; upgrade photon-edge.")
+        return {
+            name: Calibration(entry["digest"], entry["light"], [Layer(**layer) for layer in entry["layers"]])
+            for name, entry in content["networks"].items()
+        }
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise EdgeError(f"{path} is damaged or is not a file of scales; run `photon-edge calibrate` again.") from None
+
+
+def write_scales(path: Path, networks: dict[str, Calibration]) -> None:
+    content = {"format": FORMAT, "networks": {name: asdict(each) for name, each in sorted(networks.items())}}
+    (partial := path.with_suffix(".partial")).write_text(json.dumps(content, separators=(",", ":")) + "\n")
+    partial.replace(path)
