@@ -1,0 +1,70 @@
+"""Engines in the cache. Finding one there needs neither ONNX nor ONNX Runtime."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, SupportsInt
+
+from edge.cache import Entry, Stale, digest
+from edge.engines import trt
+from edge.engines.models import Models
+from edge.errors import EdgeError
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+SCALES = "scales.json"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What an engine is made from."""
+
+    name: str
+    key: str  # differs between any two models
+    model: Callable[[], "ModelProto"]
+
+
+def recipe_for(models: Models, network: str, outputs: Sequence[str], shapes: dict[str, tuple[int, ...]]) -> Recipe:
+    def model() -> "ModelProto":
+        from edge.engines.prepare import prepare
+
+        return prepare(models, network, outputs, shapes)
+
+    scales = models.find(SCALES)
+    scales_digest = digest(scales.read_bytes()) if models.precision == "int8" and scales.exists() else None
+    return Recipe(network, repr((models.digest(network), models.precision, scales_digest, outputs, shapes)), model)
+
+
+@dataclass(frozen=True)
+class Store:
+    """Loads engines for one GPU, whose context must be current."""
+
+    gpu: Mapping[str, object]  # what tells this GPU from others
+    allocate: Callable[[int], SupportsInt]
+
+    def load(self, recipe: Recipe, addresses: Mapping[str, int], check: Callable[[trt.Engine], None]) -> trt.Engine:
+        """A new engine enters the cache only once `check` has passed it."""
+        code = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+        made_with = {**self.gpu, "TensorRT": trt.VERSION, "the preparation code": digest(code)[:8]}
+        entry = Entry(f"{recipe.name}-{digest(recipe.key.encode())[:16]}.engine", made_with)
+
+        def load(content: bytes) -> trt.Engine:
+            compiled = Entry(f"{entry.filename}.jit", {**made_with, "engine": digest(content)})
+            return trt.Engine(content, addresses, self.allocate, compiled)
+
+        def make() -> bytes:
+            timings = Entry("timings.cache", {**self.gpu, "TensorRT": trt.VERSION})
+            content = trt.build(recipe.model().SerializeToString(), recipe.name, timings)
+            with closing(load(content)) as engine:
+                check(engine)
+            return content
+
+        try:
+            return entry.get(f"the {recipe.name} engine, which can take minutes", make, load)
+        except Stale as reason:
+            raise EdgeError(
+                f"The {recipe.name} engine was built, but {reason}; "
+                "install a TensorRT that supports this GPU, or use --backend cpu."
+            ) from None

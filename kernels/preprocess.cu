@@ -1,0 +1,175 @@
+// One kernel for each function of twin.py, with the same name and the same tensors in the same order.
+// A thread makes one pixel. launcher.py defines the constants in capitals, from the twin's own.
+
+// Mirrors `TablesArgument` in launcher.py. What can change during a run is behind a pointer.
+struct Tables {
+    const int* index;
+    const int4* donors;
+    const float *dark, *dark_mean, *shutter, *snapshot_full, *response, *unbiased;
+    float* partial_sums;  // measure_light's, one for each block
+    unsigned* finished;   // how many of those are ready; 0 between launches
+    int slices, stored, raw_height, raw_width, height, width, bin;
+    float full, max_count, anscombe_top;
+};
+
+#define KERNEL extern "C" __global__ void __launch_bounds__(BLOCK)
+#define IN(type) const type* __restrict__
+#define OUT(type) type* __restrict__
+#define EACH_PIXEL(count)                                 \
+    const int pixels = (count);                           \
+    const int pixel = blockIdx.x * BLOCK + threadIdx.x;   \
+    if (pixel >= pixels) return
+
+// The sum of `value` over the upright pixels that are binned into an output pixel.
+template <typename Value>
+__device__ auto binned(const Tables& t, int pixel, Value value) {
+    const int corner = (pixel / t.width * t.raw_width + pixel % t.width) * t.bin;
+    decltype(value(0)) sum = 0;
+    for (int y = 0; y < t.bin; y++)
+        for (int x = 0; x < t.bin; x++) sum += value(corner + y * t.raw_width + x);
+    return sum;
+}
+
+__device__ float all_slices(const Tables& t, const float* repaired, int pixel) {
+    float sum = 0;
+    for (int slice = 0; slice < t.slices; slice++) sum += repaired[slice * t.height * t.width + pixel];
+    return sum;
+}
+
+// Unlike fmaxf, this lets a NaN through, so that a broken engine cannot pass for darkness.
+__device__ float at_least(float value, float least) { return value < least ? least : value; }
+
+__device__ float look_up(const float* curve, float position) {
+    const float knot = (position > 1 ? 1 : at_least(position, 0)) * (KNOTS - 1);
+    const int below = (int)fminf(knot, KNOTS - 2);
+    return curve[below] + (knot - below) * (curve[below + 1] - curve[below]);
+}
+
+__device__ float flux_of(const Tables& t, float count, float full, int pixel) {
+    const float room = fmaxf(full - count, SATURATION_MARGIN);
+    count = fminf(count, full - SATURATION_MARGIN);
+    const float pile_up = look_up(t.response, sqrtf(log1pf(count / room) / LARGEST_PILE_UP));
+    return count / full * t.max_count + pile_up - t.dark[pixel];
+}
+
+__device__ float unbiased(const Tables& t, float stabilised) {
+    return look_up(t.unbiased, log1pf(at_least(stabilised, 0)) / log1pf(t.anscombe_top));
+}
+
+// A fixed tree, so that the rounding is the same in every run. Only thread 0 gets the sum.
+__device__ float block_sum(float value) {
+    __shared__ float sums[BLOCK];
+    sums[threadIdx.x] = value;
+    for (int half = BLOCK / 2; half > 0; half /= 2) {
+        __syncthreads();
+        if (threadIdx.x < half) sums[threadIdx.x] = value += sums[threadIdx.x + half];
+    }
+    return value;
+}
+
+KERNEL orient(const Tables t, IN(unsigned) slices, OUT(unsigned) upright, OUT(unsigned) raw) {
+    EACH_PIXEL(t.raw_height * t.raw_width);
+    const int position = t.index[pixel];
+    unsigned sum = 0;
+    for (int slice = 0; slice < t.slices; slice++)
+        sum += upright[slice * pixels + pixel] = slices[(size_t)slice * t.stored + position];
+    raw[pixel] = sum;
+}
+
+KERNEL bin_counts(const Tables t, IN(unsigned) raw, OUT(unsigned) counts) {
+    EACH_PIXEL(t.height * t.width);
+    counts[pixel] = binned(t, pixel, [&](int at) { return raw[at]; });
+}
+
+KERNEL repair(const Tables t, IN(unsigned) upright, OUT(float) repaired) {
+    EACH_PIXEL(t.height * t.width);
+    for (int slice = 0; slice < t.slices; slice++) {
+        const unsigned* counts = upright + slice * t.raw_height * t.raw_width;
+        repaired[slice * pixels + pixel] = binned(t, pixel, [&](int at) {
+            const int4 donor = t.donors[at];
+            if (donor.x == at) return (float)counts[at];
+            return ((float)counts[donor.x] + (float)counts[donor.y] + (float)counts[donor.z] + (float)counts[donor.w]) / 4;
+        });
+    }
+}
+
+KERNEL invert_response(const Tables t, IN(float) repaired, OUT(float) flux) {
+    EACH_PIXEL(t.height * t.width);
+    flux[pixel] = flux_of(t, all_slices(t, repaired, pixel), t.full, pixel);
+}
+
+KERNEL anscombe(const Tables t, IN(float) repaired, OUT(float) stabilised) {
+    EACH_PIXEL(t.height * t.width);
+    const auto angle = [&](float count) { return atan2f(sqrtf(count + 0.375f), sqrtf(fmaxf(t.full - count, 0) + 0.375f)); };
+    stabilised[pixel] = 2 * sqrtf(t.full + 0.5f) * (angle(all_slices(t, repaired, pixel)) - angle(0));
+}
+
+KERNEL invert_anscombe(const Tables t, IN(float) denoised, OUT(float) radiance) {
+    EACH_PIXEL(t.height * t.width);
+    radiance[pixel] = at_least(unbiased(t, denoised[pixel]) - t.dark[pixel], 0);
+}
+
+// At most BLOCK blocks each sum a share. Whichever finishes last adds up the shares, in a fixed order.
+KERNEL measure_light(const Tables t, IN(float) stabilised, OUT(float) light) {
+    __shared__ bool last;
+    const int pixels = t.height * t.width;
+    volatile float* shares = t.partial_sums;
+    float sum = 0;
+    for (int pixel = blockIdx.x * BLOCK + threadIdx.x; pixel < pixels; pixel += gridDim.x * BLOCK) sum += stabilised[pixel];
+    sum = block_sum(sum);
+    if (threadIdx.x == 0) {
+        shares[blockIdx.x] = sum;
+        __threadfence();
+        last = atomicInc(t.finished, gridDim.x - 1) == gridDim.x - 1;  // and wraps to 0
+        __threadfence();
+    }
+    __syncthreads();
+    if (!last) return;
+
+    sum = block_sum(threadIdx.x < gridDim.x ? shares[threadIdx.x] : 0.0f);
+    if (threadIdx.x == 0) {
+        const float gain = at_least(sum / pixels, DIMMEST), samples = t.full / t.max_count;
+        const float level = at_least(unbiased(t, gain) - *t.dark_mean, DIMMEST / samples);
+        light[0] = gain, light[1] = gain / t.anscombe_top, light[2] = level, light[3] = level * samples;
+    }
+}
+
+KERNEL snr_map(const Tables t, IN(float) intensity, OUT(float) snr) {
+    EACH_PIXEL(t.height * t.width);
+    const int top = pixel / t.width - SNR_WINDOW / 2, left = pixel % t.width - SNR_WINDOW / 2;
+    float sum = 0;
+#pragma unroll
+    for (int x = 0; x < SNR_WINDOW; x++) {
+        float column = 0;
+#pragma unroll
+        for (int y = 0; y < SNR_WINDOW; y++)
+            column += intensity[min(max(top + y, 0), t.height - 1) * t.width + min(max(left + x, 0), t.width - 1)];
+        sum += column;
+    }
+    const float signal = fmaxf(sum / (SNR_WINDOW * SNR_WINDOW), 0);
+    snr[pixel] = signal / (signal + fabsf(intensity[pixel] - signal) + 1e-12f);
+}
+
+KERNEL code_snapshot(const Tables t, IN(float) repaired, IN(float) light, OUT(float) snapshot, OUT(float) noise) {
+    EACH_PIXEL(t.height * t.width);
+    const int in_tile = pixel / t.width % 8 * 8 + pixel % t.width % 8;
+    const float full = t.snapshot_full[in_tile];
+    float count = 0;
+    for (int slice = 0; slice < t.slices; slice++) count += repaired[slice * pixels + pixel] * t.shutter[slice * 64 + in_tile];
+    snapshot[pixel] = flux_of(t, count, full, pixel);
+    noise[pixel] = 1 / sqrtf(light[2] * full / t.max_count);
+}
+
+KERNEL scale_colour(const Tables t, IN(unsigned) upright, OUT(float) picture, OUT(float) grey) {
+    EACH_PIXEL(t.height * t.width);
+    const float luma[] = {LUMA_RED, LUMA_GREEN, LUMA_BLUE};
+    float sum = 0;
+#pragma unroll
+    for (int channel = 0; channel < 3; channel++) {
+        const unsigned* values = upright + channel * t.raw_height * t.raw_width;
+        const float value = binned(t, pixel, [&](int at) { return (float)values[at]; }) / t.full;
+        picture[channel * pixels + pixel] = value;
+        sum += luma[channel] * value;
+    }
+    grey[pixel] = sum;
+}

@@ -1,0 +1,48 @@
+"""The real TensorRT-RTX builder, which needs no GPU. A build proves less than a run."""
+
+from importlib import import_module
+from importlib.util import find_spec
+
+import onnx
+import pytest
+
+from edge.cache import Entry, Stale
+from edge.engines.prepare import prepare
+from edge.errors import EdgeError
+from edge.plan import STAGES, Network, plan
+from edge.sensor import Sensor, raster_index
+
+TIMINGS = Entry("timings.cache", {})
+NETWORKS = {
+    stage.name: (kind, stage) for kind in ("colour", "counts") for stage in STAGES[kind] if type(stage) is Network
+}
+
+
+@pytest.fixture
+def trt(require, tmp_path, monkeypatch):
+    require(find_spec("tensorrt_rtx"), "TensorRT-RTX")
+    monkeypatch.setenv("PHOTON_EDGE_CACHE", str(tmp_path))
+    return import_module("edge.engines.trt")
+
+
+@pytest.mark.parametrize("network", NETWORKS)
+def test_every_engine_builds(trt, network):
+    kind, stage = NETWORKS[network]
+    wanted = plan(Sensor(kind, raster_index(254, 496), 254 * 496), stage.outputs)
+    model = prepare(wanted.models, network, stage.outputs, wanted.shapes(stage))
+    # Neither can be captured in a graph; nor can a shape that depends on data.
+    assert not {node.op_type for node in model.graph.node} & {"If", "Loop", "Scan", "NonZero"}
+    assert len(trt.build(model.SerializeToString(), network, TIMINGS)) > 100_000
+
+
+def test_a_model_that_tensorrt_cannot_read_is_named_with_the_reason(trt):
+    model = onnx.parser.parse_model(
+        '<ir_version: 9, opset_import: ["": 20]> odd (float[2, 2] x) => (float y) { y = Det(x) }'
+    )
+    with pytest.raises(EdgeError, match=r"(?s)cannot read the odd model.*Det"):
+        trt.build(model.SerializeToString(), "odd", TIMINGS)
+
+
+def test_an_engine_that_will_not_load_is_stale(trt):
+    with pytest.raises(Stale, match="will not load it"):
+        trt.Engine(b"not an engine" * 100, {}, int, TIMINGS)
