@@ -57,8 +57,7 @@ def export(network: Network, path: Path) -> None:
 def load(name: str, models: Models) -> Network:
     """A stored model as an FP32 module."""
     model = read(models, name)
-    config = metadata(model)["config"]
-    network = build(name, **{key: tuple(value) if isinstance(value, list) else value for key, value in config.items()})
+    network = build(name, **metadata(model)["config"])
     stored = {tensor.name: tensor for tensor in model.graph.initializer}
     network.load_state_dict({key: torch.tensor(numpy_helper.to_array(stored[key])) for key in network.state_dict()})
     return network.eval()

@@ -83,6 +83,6 @@ def _make_room(out: Path, names: list[str], overwrite: bool) -> None:
 
 def _parse(change: str) -> dict:
     try:
-        return {key: tuple(value) if isinstance(value, list) else value for key, value in json.loads(change).items()}
-    except (ValueError, AttributeError):
+        return {**json.loads(change)}
+    except (ValueError, TypeError):
         raise EdgeError("""--change takes a JSON object, such as '{"width": 64}'.""") from None

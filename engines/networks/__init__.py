@@ -8,6 +8,7 @@ from edge.engines.networks.depth import Depth
 from edge.engines.networks.enhancer import ColourEnhancer, PhotonEnhancer
 from edge.engines.networks.network import Network
 from edge.engines.networks.spft import SPFT
+from edge.errors import EdgeError
 
 NETWORKS: dict[str, Any] = {
     "enhancer": PhotonEnhancer,
@@ -20,4 +21,8 @@ NETWORKS: dict[str, Any] = {
 
 def build(name: str, preset: str = "edge", **changes: Any) -> Network:
     """An untrained network."""
-    return NETWORKS[name](replace(NETWORKS[name].presets[preset], **changes))
+    config = NETWORKS[name].presets[preset]
+    if unknown := changes.keys() - vars(config).keys():
+        raise EdgeError(f"{name} has no dimension {unknown.pop()!r}; choose from {', '.join(vars(config))}.")
+    changes = {key: tuple(value) if isinstance(value, list) else value for key, value in changes.items()}  # from JSON
+    return NETWORKS[name](replace(config, **changes))

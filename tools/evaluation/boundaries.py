@@ -12,9 +12,9 @@ TOLERANCE = 0.0075  # of the picture's diagonal
 
 def suppress(strength: np.ndarray) -> np.ndarray:
     """Keeps only the crest of each ridge."""
-    smooth = cv2.GaussianBlur(strength, (0, 0), 2)
-    xx, yy, xy = (cv2.Sobel(smooth, -1, *order) for order in ((2, 0), (0, 2), (1, 1)))
-    across = 0.5 * np.arctan2(-2 * xy, yy - xx)
+    x, y = (cv2.Sobel(strength, -1, *order) for order in ((1, 0), (0, 1)))
+    xx, yy, xy = (cv2.GaussianBlur(product, (0, 0), 2) for product in (x * x, y * y, x * y))
+    across = 0.5 * np.arctan2(2 * xy, xx - yy)
     rows, columns = np.indices(strength.shape, np.float32)
     sides = [
         cv2.remap(strength, columns + way * np.cos(across), rows + way * np.sin(across), cv2.INTER_LINEAR)

@@ -1,0 +1,133 @@
+import json
+import os
+import subprocess
+import sys
+from dataclasses import replace
+from itertools import count
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import save_file
+
+from edge.engines import export
+from edge.engines.models import Models
+from edge.engines.networks import build
+from edge.errors import EdgeError
+from edge.tools.data import PHOTOGRAPHS, Data
+from edge.tools.training import perceptual, run, trainer
+from edge.tools.training.recipes import compdae, decoders, enhancer, spft
+from edge.tools.training.stage import Job
+from edge.tools.training.trainer import Budget, fit
+
+NARROW_PAPER = {
+    "enhancer": {"outer_width": 8, "width": 8, "short_blocks": 1, "long_width": 32, "long_blocks": 1},
+    "spft": {"width": 8, "coarse_width": 8, "coarse_blocks": 1},
+    "compdae": {"width": 8, "blocks": 1, "heads": 1, "hidden": 8},
+    "depth": {"grid": (2, 2), "width": 32, "layers": 2, "control_layers": (0,), "tokenizer_width": 16},
+}
+
+
+@pytest.fixture(scope="module")
+def job(tmp_path_factory):
+    """A user's own folders, in the documented layout."""
+    root, rng = tmp_path_factory.mktemp("data"), np.random.default_rng(0)
+
+    def save(name, image):
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        cv2.imwrite(str(root / name), image)
+
+    for number in range(3):
+        classes = cv2.resize(rng.integers(0, 3, (4, 6), np.uint8), (96, 64), interpolation=cv2.INTER_NEAREST)
+        picture, outline = 60 + 70 * classes, cv2.Canny(80 * classes, 50, 100) // 255
+        save(f"pictures/train/{number}.png", picture)
+        save(f"pairs/train/low/{number}.png", picture // 12)
+        save(f"pairs/train/high/{number}.png", picture)
+        for name, label in (
+            ("depth", 256 * (np.uint16(3) + 5 * classes)),
+            ("edges", outline),
+            ("segmentation", classes),
+        ):
+            save(f"{name}/train/{number}.jpg", picture)
+            save(f"{name}/train/{number}.png", label)
+    for table, column, value in (("depth/index.csv", "focal_px", 80), ("edges/annotators.csv", "annotators", 1)):
+        (root / table).write_text(f"split,id,{column}\n" + "".join(f"train,{n},{value}\n" for n in range(3)))
+    return Job(Data(root), Models(), torch.device("cpu"))
+
+
+@pytest.fixture(autouse=True)
+def small(monkeypatch, tmp_path):
+    """Small crops, and a narrow random VGG in place of the 528 MB download."""
+    shapes = {0: (8, 3), 2: (8, 8), 5: (8, 8), 7: (8, 8)}
+    torch.manual_seed(0)
+    tensors = {f"features.{place}.weight": 0.1 * torch.randn(*shape, 3, 3) for place, shape in shapes.items()}
+    save_file(tensors | {f"features.{place}.bias": torch.zeros(8) for place in shapes}, tmp_path / "vgg")
+    monkeypatch.setattr(perceptual, "hf_hub_download", lambda *_: tmp_path / "vgg")
+    monkeypatch.setattr(trainer, "HELD_OUT_BATCHES", 2)
+    monkeypatch.setattr(trainer, "VALIDATIONS", 3)
+    for module, name in ((spft, "CROP"), (compdae, "CROP"), (decoders, "EDGE_CROP")):
+        monkeypatch.setattr(module, name, (32, 32))
+    for name in ("PHOTON_CROP", "COLOUR_CROP"):
+        monkeypatch.setattr(enhancer, name, (48, 48))
+
+
+def curves(folder, name):
+    return json.loads((folder / f"{name}-curves.json").read_text())
+
+
+@pytest.mark.parametrize("name", NARROW_PAPER)
+def test_each_paper_preset_learns_and_exports(job, tmp_path, name):
+    only = {"compdae": ["pretrain"], "depth": ["tokenizer", "decoder"]}.get(name, [])
+    run.train(name, job, Budget(steps=30 if name == "depth" else 18), tmp_path, only, "paper", **NARROW_PAPER[name])
+    for curve in curves(tmp_path, name).values():
+        assert curve[-1]["validation"] < curve[0]["validation"]
+    assert export.load(name, Models(tmp_path)).config == build(name, "paper", **NARROW_PAPER[name]).config
+
+
+@pytest.mark.parametrize(("name", "stages"), [("compdae", 5), ("depth", 2), ("colour", 1)])
+def test_the_edge_recipes_run_on_a_users_folders(job, tmp_path, monkeypatch, name, stages):
+    monkeypatch.setattr(trainer, "HELD_OUT_BATCHES", 1)
+    monkeypatch.setattr(export, "export", lambda network, path: export.check_range(network))
+    run.train(name, job, Budget(steps=1), tmp_path)
+    assert len(curves(tmp_path, name)) == stages
+
+
+def test_a_resumed_run_ends_where_an_unbroken_one_does(job, tmp_path):
+    def attempt(checkpoint, stop_at=None, settings="same"):
+        torch.manual_seed(0)
+        network, calls = build("spft", width=16, coarse_width=32), count()
+
+        def interrupt(*_):
+            if next(calls) == stop_at:
+                raise KeyboardInterrupt
+
+        stage = replace(next(spft.stages(network, job)), before_step=interrupt)
+        fit(stage, Budget(steps=9), 0, tmp_path / checkpoint, settings)
+        return network.state_dict(), next(calls)
+
+    with pytest.raises(KeyboardInterrupt):
+        attempt("broken", stop_at=7)
+    with pytest.raises(EdgeError, match="other settings"):
+        attempt("broken", settings="changed")
+    resumed, steps = attempt("broken")
+    assert steps == 3
+    torch.testing.assert_close(resumed, attempt("unbroken")[0], rtol=0, atol=0)
+
+
+def test_held_out_files_are_never_trained_on(job):
+    rng = np.random.default_rng(0)
+    training, held_out = ({job.data.pick(PHOTOGRAPHS, rng, held).stem for _ in range(30)} for held in (False, True))
+    assert (training, held_out) == ({"0", "1"}, {"2"})
+
+
+def test_two_processes_fine_tune_one_model_that_then_runs(job, tmp_path, cli):
+    arguments = ["train", "spft", "--fine-tune", "--data", job.data.root, "--steps", "2", "-o", tmp_path / "own"]
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+    subprocess.run([*torchrun, "-m", "edge", *arguments], check=True, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"})
+    assert not export.load("spft", Models(tmp_path / "own")).tail.weight.equal(
+        export.load("spft", Models()).tail.weight
+    )
+    picture = job.data.root / "depth/train/0.jpg"
+    cli("run", picture, "--photons", 5, "--outputs", "radiance", "--models", tmp_path / "own")
+    assert "--overwrite" in cli(*arguments, status=1).stderr
