@@ -12,7 +12,7 @@ from edge.sources.source import Source
 from edge.stats import Stats
 
 READ_AHEAD = 2  # exposures of a file
-PARTING = 2.0  # seconds that a read in progress gets to finish
+PARTING = 1.0  # seconds that a read in progress gets to finish
 
 
 class Feed:

@@ -16,8 +16,8 @@ UNSEEN_HOT = 0.02  # counts per pixel, from hot pixels that an exposure is too s
 ASSUMED_DARK_RATE, LEAST_ASSUMED_DARK = 24.0, 0.062  # per second, per exposure
 COLOUR_DARK = 2.0  # in the sum of three 8-bit channels
 MOST_HOT = 0.15  # a larger share of bright pixels is light
-LEAST_F_RATIO, LEAST_CONTRAST = 2.3, 0.3  # between regions; chance reaches the first once in 10⁷ exposures
-STUCK_PLANES = 16
+LEAST_F_RATIO, LEAST_CONTRAST = 2.3, 0.2  # between regions; chance reaches the first once in 10⁷ exposures
+STUCK_PLANES, STUCK_SHARE = 16, 0.1
 
 
 class Judge:
@@ -53,13 +53,14 @@ class Judge:
         full = np.count_nonzero(sample >= self.full)
         if full > self.most_full * sample.size:
             return SATURATED
+        # One plane over and over leaves every pixel empty or full.
+        if self.planes >= STUCK_PLANES and full > STUCK_SHARE * sample.size and full == np.count_nonzero(sample):
+            return FROZEN
         if not self._is_lit(sample):
             return TOO_DARK
         # Shot noise never repeats, though an ordinary video file may well show one picture twice.
-        if counts == last_counts and sequence != last_sequence and (live or self.sensor.kind != "colour"):
-            return FROZEN
-        # One plane over and over leaves every pixel empty or full.
-        return FROZEN if self.planes >= STUCK_PLANES and full == np.count_nonzero(sample) else ""
+        repeated = counts == last_counts and sequence != last_sequence
+        return FROZEN if repeated and (live or self.sensor.kind != "colour") else ""
 
     def _is_lit(self, sample: np.ndarray) -> bool:
         bright = np.count_nonzero(sample > self.ceiling)

@@ -48,7 +48,7 @@ class Writer:
         self.channel.close()
         if self.thread.is_alive():
             self.thread.join()
-        if left := len(self.channel.items) + self.in_hand:
+        if left := len(self.channel.items) + self.in_hand + self.sink.unstored:
             self.stats.unwritten[self.sink.name] += left
         self._check()
 

@@ -26,36 +26,42 @@ class Folder(FileSink):
 
     def open(self) -> None:
         self.path.mkdir(exist_ok=True)
-        self.index = (self.path / INDEX).open("x")
+        self.index = (self.path / INDEX).open("xb", buffering=0)
         self.written = 0
 
     def write(self, result: Result) -> None:
-        files = {name: self._save(name, result) for name in self.outputs}
-        self.index.write(json.dumps({"format_version": FORMAT_VERSION, **result.facts, "outputs": files}) + "\n")
+        entries, made, end = {}, [], self.index.tell()
+        try:
+            for name in self.outputs:
+                png, entry = _encode(name, result)
+                entries[name] = {"file": (filename := f"{name}_{self.written:06}.png"), **entry}
+                with (self.path / filename).open("xb") as file:
+                    made.append(self.path / filename)
+                    file.write(png)
+            line = json.dumps({"format_version": FORMAT_VERSION, **result.facts, "outputs": entries}).encode() + b"\n"
+            while line:
+                line = line[self.index.write(line) :]
+        except OSError:  # leave nothing half written
+            self.index.truncate(end)
+            for path in made:
+                path.unlink()
+            raise
         self.written += 1
-
-    def flush(self) -> None:
-        self.index.flush()
 
     def close(self) -> None:
         self.index.close()
 
-    def _save(self, name: str, result: Result) -> dict[str, Any]:
-        values = result.outputs[name]
-        entry: dict[str, Any] = {"file": f"{name}_{self.written:06}.png", "unit": unit(name, result.metric)}
-        if OUTPUTS[name].colours == "classes":
-            png = encode_png(values.astype(np.uint8), CLASS_COLOURS)
-            entry |= {"scale": 1, "offset": 0, "classes": CLASSES}
-        else:
-            pixels, mapping = quantise(name, np.vstack(list(values)) if name == "frames" else values)
-            png = encode_png(pixels)
-            entry |= mapping
-        with (self.path / entry["file"]).open("xb") as file:
-            file.write(png)
-        return entry
+
+def _encode(name: str, result: Result) -> tuple[bytes, dict[str, Any]]:
+    """The PNG, and how to read it."""
+    values, meaning = result.outputs[name], {"unit": unit(name, result.metric)}
+    if OUTPUTS[name].colours == "classes":
+        return encode_png(values.astype(np.uint8), CLASS_COLOURS), {**meaning, "classes": CLASSES}
+    pixels, mapping = _quantise(name, np.vstack(list(values)) if name == "frames" else values)
+    return encode_png(pixels), {**meaning, **mapping}
 
 
-def quantise(name: str, values: np.ndarray) -> tuple[np.ndarray, dict[str, float]]:
+def _quantise(name: str, values: np.ndarray) -> tuple[np.ndarray, dict[str, float]]:
     """16-bit pixels that fill their range, and the `offset` and `scale` for: value = offset + scale × pixel."""
     if values.dtype.kind == "u" and (top := int(values.max())) <= WHITE:
         gain = WHITE // max(top, 1)  # a whole number, so that counts stay exact

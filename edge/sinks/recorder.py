@@ -2,6 +2,7 @@
 
 import json
 import math
+import sys
 from contextlib import closing
 from pathlib import Path
 from uuid import uuid4
@@ -39,11 +40,14 @@ class Recorder(FileSink):
             "sensor": sensor,
             "settings": json.dumps(recording.provenance(self.pipeline)),
         }
-        self.number = 0
+        self.number = self.gathered = 0
+        self.split_bytes = self.settings.split_mb * 1e6
         self._begin_part()
 
     def write(self, result: Result) -> None:
-        if self.bad is not None and self.file.tell() >= self.settings.split_mb * 1e6:
+        if self.gathered >= min(CHUNK_BYTES, self.split_bytes):
+            self._store()
+        if self.bad is not None and self.file.tell() >= self.split_bytes:
             self.close()
             self._begin_part()
         messages = self.messages(result, self.stats)
@@ -57,10 +61,10 @@ class Recorder(FileSink):
         # The counts come last: a replay that finds them has everything else about the exposure.
         for message in [*messages, self.messages.image("slices", result.time, slices.reshape(-1, slices.shape[-1]))]:
             self._add(message, result)
-        self.file.flush()
+        self.unstored += 1
 
     def flush(self) -> None:
-        self.writer.flush()
+        self._store()
         self.file.sync()
 
     def close(self) -> None:
@@ -72,11 +76,15 @@ class Recorder(FileSink):
             self.file.flush(ending=b"")
             self.file.sync()
 
+    def _store(self) -> None:
+        self.writer.flush()
+        self.unstored = self.gathered = 0
+
     def _begin_part(self) -> None:
         """Each part stands alone."""
         self.number += 1
         self.file = WholeFile(recording.part_path(self.path, self.number))
-        self.writer = Writer(self.file, chunk_size=int(min(CHUNK_BYTES, self.settings.split_mb * 1e6)))  # type: ignore[arg-type]
+        self.writer = Writer(self.file, chunk_size=sys.maxsize)  # type: ignore[arg-type]  # `_store` ends chunks
         self.channels: dict[str, int] = {}
         self.bad: np.ndarray | None = None
         self.previewed = -math.inf
@@ -93,5 +101,6 @@ class Recorder(FileSink):
             self.channels[message.topic] = self.writer.register_channel(
                 topic, "cdr", schema, {"offered_qos_profiles": ""}
             )
+        self.gathered += len(message.data)
         stamp = nanoseconds(result.time)
         self.writer.add_message(self.channels[message.topic], stamp, message.data, stamp, result.sequence % 2**32)

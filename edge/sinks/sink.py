@@ -29,6 +29,7 @@ class Sink(ABC):
 
     needs: tuple[str, ...] = ()  # tensors that the pipeline must give besides the user's outputs
     backlog = 16  # results that may wait for it
+    unstored = 0  # results that `write` has taken but only holds in memory, which a failure would lose
 
     def __init__(self, name: str, settings: SinkSettings) -> None:
         self.name, self.settings = name, settings
