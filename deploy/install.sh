@@ -11,7 +11,7 @@ here=$(cd "$(dirname "$0")" && pwd)
 root=${DESTDIR:-}
 prefix=$root/opt/photon-edge
 python=${PYTHON:-/usr/bin/python3}
-export PATH="$PATH:/usr/local/cuda/bin"
+export PATH="/usr/local/cuda/bin:$PATH" # pycuda looks for CUDA's headers beside the first nvcc
 
 fail() { echo "error: $1" >&2; exit 1; }
 
@@ -25,7 +25,7 @@ build_wheels() {
     trap 'rm -rf "$work"' EXIT
     "$python" -m venv "$work/venv"
     "$work/venv/bin/pip" install --upgrade pip
-    "$work/venv/bin/pip" wheel --wheel-dir "$work/wheels" pip "numpy==$numpy.*" "$here/..[cuda$cuda]"
+    "$work/venv/bin/pip" wheel --prefer-binary --wheel-dir "$work/wheels" pip "numpy==$numpy.*" "$here/..[cuda$cuda]"
     mkdir -p "$prefix"
     rm -rf "$prefix/wheels" "$prefix/deploy"
     cp -r "$work/wheels" "$here" "$prefix/"

@@ -17,10 +17,10 @@ from edge.outputs import DEPTHS
 from edge.plan import default_outputs, plan
 from edge.result import Result
 from edge.sensor import Exposure, Sensor
-from edge.tracking import Tracking
 from edge.validity import FROZEN, LATE, NON_FINITE, Judge, is_finite
 
 TIMED_RUNS = 5
+KEPT_BYTES = 31 << 20  # just under the most that glibc will adapt to
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +47,8 @@ class Pipeline:
     ) -> None:
         if deadline is not None and not 0 < deadline < math.inf:
             raise EdgeError(f"--deadline must be a positive number of milliseconds, not {deadline:g}.")
+        # Freeing one large block makes glibc keep such blocks, where it would fault in new pages for every exposure.
+        np.empty(KEPT_BYTES, np.uint8)
         self.sensor = sensor if fov is None else replace(sensor, fov=fov)
         names = outputs.split(",") if isinstance(outputs, str) else outputs
         self.outputs = default_outputs(sensor) if names is None else tuple(dict.fromkeys(names))
@@ -57,7 +59,11 @@ class Pipeline:
         self.backend = open_backend(backend, self.plan)
         self._judge = Judge(self.sensor, self.plan.tables.bad)
         repairs = "slices" in self.outputs or any(stage.name == "repair" for stage in self.plan.stages)
-        self._tracking = Tracking(self.plan.tables) if repairs and sensor.kind != "colour" else None
+        self._tracking = None
+        if repairs and sensor.kind != "colour":
+            from edge.tracking import Tracking  # a run that only counts starts faster without OpenCV
+
+            self._tracking = Tracking(self.plan.tables)
         self._lock = Lock()
         if deadline is not None and (took := self._time_ms()) > deadline:
             self.close()
@@ -97,7 +103,8 @@ class Pipeline:
     def _conclude(self, exposure: Exposure, tensors: dict[str, np.ndarray], bad: np.ndarray) -> Result:
         outputs = {name: tensors[name] for name in self.outputs}
         reason = self._judge(tensors["raw"], exposure.sequence, self.live)
-        if not reason and not all(map(is_finite, outputs.values())):
+        # A backend may have looked already, where that is quicker than a pass over host memory.
+        if not reason and not (tensors["finite"] if "finite" in tensors else all(map(is_finite, outputs.values()))):
             reason = NON_FINITE
         if isinstance(exposure, Replayed):
             reason = exposure.reason or reason

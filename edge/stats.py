@@ -63,7 +63,8 @@ class Stats:
     def stale_after(self) -> float:
         """Seconds without a result after which the latest no longer describes the present."""
         recent = self.recent.copy()
-        return max(1.0, 3 * (recent[-1][0] - recent[0][0]) / max(len(recent) - 1, 1)) if recent else 1.0
+        interval = (recent[-1][0] - recent[0][0]) / (len(recent) - 1) if len(recent) > 1 else self.slowest_ms / 1000
+        return max(1.0, 3 * interval)
 
     @property
     def health(self) -> str:

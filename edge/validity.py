@@ -70,7 +70,7 @@ class Judge:
             return False
         clipped, dim = np.minimum(sample, self.ceiling), sample.size - bright
         mean = (int(clipped.sum()) - bright * self.ceiling) / dim
-        return mean > self.dark + SIGMAS * math.sqrt(self.dark / dim) or self._shows_a_scene(clipped)
+        return bool(mean > self.dark + SIGMAS * math.sqrt(self.dark / dim)) or self._shows_a_scene(clipped)
 
     def _shows_a_scene(self, sample: np.ndarray) -> bool:
         """Dark counts and hot pixels are scattered evenly, so regions that differ beyond chance show light."""

@@ -31,10 +31,10 @@ class Writer:
         self.thread = Thread(target=self._write, name=sink.name, daemon=True)
         try:
             sink.start(pipeline, stats)
-        except OSError as error:
+        except Exception as error:
             # A vehicle that starts with a full disk still needs its loop.
-            if not live or error.errno not in (errno.ENOSPC, errno.EDQUOT):
-                raise self._explain(error) from error
+            if not live or getattr(error, "errno", None) not in (errno.ENOSPC, errno.EDQUOT):
+                raise self._explain(error)  # noqa: B904
             self._fail(error)
         else:
             self.thread.start()
@@ -79,6 +79,8 @@ class Writer:
             raise self.error
 
     def _explain(self, error: Exception) -> Exception:
-        if not isinstance(error, OSError):
-            return error
-        return EdgeError(f"Cannot write to {self.sink.name}: {error.strerror or error}; fix that or write elsewhere.")
+        # Not only OSError: HDF5 and ROS report a failed disk or network in their own ways.
+        cause = getattr(error, "strerror", None) or error
+        explained = EdgeError(f"Cannot write to {self.sink.name}: {cause}; fix that or write elsewhere.")
+        explained.__cause__ = error
+        return error if isinstance(error, EdgeError) else explained

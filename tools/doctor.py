@@ -124,7 +124,9 @@ def _cache() -> Finding:
     if engines or not board.has_gpu():
         return Finding("engine cache", state)
     if not os.access(next(path for path in (folder, *folder.parents) if path.exists()), os.W_OK):
-        return Finding("engine cache", state, "Make that folder writable, or set PHOTON_EDGE_CACHE to one that is.", True)
+        return Finding(
+            "engine cache", state, "Make that folder writable, or set PHOTON_EDGE_CACHE to one that is.", True
+        )
     return Finding(
         "engine cache", state, "Run `photon-edge build SOURCE` now, or the first run takes minutes to start."
     )

@@ -77,6 +77,7 @@ class Overflowing:
         tensors = self.backend.run(data)
         if np.may_share_memory(data, self.pool):
             tensors["flux"][0, 0] = np.nan
+            tensors.pop("finite", None)
         return tensors
 
     def __getattr__(self, name: str) -> Any:

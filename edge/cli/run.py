@@ -121,7 +121,8 @@ def stopping_on_signals(stop: Event) -> Iterator[list[int]]:
         if len(received) == 1:
             stop.set()
 
-    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
+    hang_up = [signal.SIGHUP] * (signal.getsignal(signal.SIGHUP) != signal.SIG_IGN)  # a lost ssh link, but for nohup
+    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM, *hang_up)}
     try:
         yield received
     finally:

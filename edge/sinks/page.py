@@ -98,7 +98,7 @@ class Handler(BaseHTTPRequestHandler):
         host = self.headers.get("Host", "").partition(":")[0]
         # Otherwise any web site could watch the camera, by pointing a name of its own at 127.0.0.1.
         local = "localhost", "127.0.0.1", self.server.page.address[0]
-        if ip_address(self.server.server_address[0]).is_loopback and host not in local:
+        if ip_address(self.server.socket.getsockname()[0]).is_loopback and host not in local:
             self.send_error(403)
         elif self.path == "/state":
             self._send("application/json", json.dumps(self.server.page.state()).encode())

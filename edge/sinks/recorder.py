@@ -24,6 +24,8 @@ CHUNK_BYTES = 2**22
 
 class Recorder(FileSink):
     needs = ("slices",)
+    bad: np.ndarray | None  # the table that this part has
+    previewed: float
 
     def existing(self) -> list[Path]:
         return recording.parts(self.path)
@@ -86,7 +88,7 @@ class Recorder(FileSink):
         self.file = WholeFile(recording.part_path(self.path, self.number))
         self.writer = Writer(self.file, chunk_size=sys.maxsize)  # type: ignore[arg-type]  # `_store` ends chunks
         self.channels: dict[str, int] = {}
-        self.bad: np.ndarray | None = None
+        self.bad = None
         self.previewed = -math.inf
         self.writer.start(profile="ros2")
         self.writer.add_metadata(recording.METADATA, self.metadata)

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import resource
 import shutil
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -74,5 +75,18 @@ class FileSink(Sink):
 
     def require_room(self, size: int) -> None:
         """For formats that cannot be closed, and so lose everything, once the disk is full."""
-        if shutil.disk_usage(self.path.parent).free < size + CLOSING_ROOM:
+        size += CLOSING_ROOM
+        if shutil.disk_usage(self.path.parent).free < size:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        if self.path.exists() and not _may_grow(self.path, size):
+            raise OSError(errno.EFBIG, os.strerror(errno.EFBIG))
+
+
+def _may_grow(path: Path, size: int) -> bool:
+    try:
+        with path.open("rb", buffering=0) as file:
+            end = file.seek(size, os.SEEK_END)  # fails past the file system's limit, such as FAT's 4 GiB
+    except OSError:
+        return False
+    limit, _ = resource.getrlimit(resource.RLIMIT_FSIZE)
+    return limit == resource.RLIM_INFINITY or end <= limit

@@ -36,3 +36,10 @@ class Video(FileSink):
             self.video.release()
         if not self.written:
             self.path.unlink(missing_ok=True)
+        elif not self._is_whole():
+            self.unstored = self.written
+            raise OSError("the video was left incomplete")
+
+    def _is_whole(self) -> bool:
+        video = cv2.VideoCapture(str(self.path.resolve()), cv2.CAP_FFMPEG)
+        return video.get(cv2.CAP_PROP_FRAME_COUNT) == self.written

@@ -26,7 +26,9 @@ def counted_call(self, exposure):
 
 def faulty_run(self, data):
     tensors = run(self, data)
-    time.sleep({"hang": 600, "stall": 1.5}.get(fault, 0) * len(armed) + 0.04 * (fault == "slow backend"))
+    time.sleep(
+        {"hang": 600, "stall": 1.5, "long stall": 3}.get(fault, 0) * len(armed) + 0.04 * (fault == "slow backend")
+    )
     if armed and fault == "cuda error":
         raise EdgeError("The GPU failed (an illegal memory access was encountered).")
     if armed and fault == "overflow":

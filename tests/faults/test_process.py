@@ -4,12 +4,14 @@ import json
 import os
 import pty
 import re
+import resource
 import shlex
 import signal
 import subprocess
 import sys
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -139,6 +141,13 @@ def test_a_disk_that_is_full_from_the_start_does_not_stop_a_live_loop(on_small_d
 def test_a_full_disk_stops_a_file_run(on_small_disk, drive, kept, totals):
     done = on_small_disk(1500, *drive([20] * 200), "--to", "disk/out.h5")
     assert 0 < kept("saved/out.h5") <= totals(done.stdout)[1] < 200
+
+
+@pytest.mark.parametrize(("name", "megabytes"), [("out.h5", 1.5), ("out.mp4", 3.3)])
+def test_a_file_that_reaches_the_largest_size_allowed_still_opens(cli, drive, kept, name, megabytes):
+    limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, [int(megabytes * 1e6)] * 2)
+    assert "File too large" in cli(*drive([20] * 120), "--to", name, status=1, preexec_fn=limit).stderr
+    assert 0 < kept(name) < 120
 
 
 @pytest.mark.parametrize("name", FILES)

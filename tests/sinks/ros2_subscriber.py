@@ -36,7 +36,7 @@ rclpy.init(args=[])
 node, heard, reliability = rclpy.create_node("listener"), defaultdict(list), set()
 for name, kind in TOPICS.items():
     node.create_subscription(kind, f"/car/front/{name}", lambda m, name=name: keep(name, m), qos_profile_sensor_data)
-command = subprocess.Popen([sys.executable, "-m", "edge", *sys.argv[1:]], stdout=sys.stderr)
+command = subprocess.Popen([sys.executable, *sys.argv[1:]], stdout=sys.stderr)
 end = time.monotonic() + 120
 while command.poll() is None and time.monotonic() < end:
     rclpy.spin_once(node, timeout_sec=0.1)

@@ -8,14 +8,23 @@ import numpy as np
 import pytest
 
 ROS_PYTHON = Path(__file__).parents[2] / ".venv-ros" / "bin" / "python"
+RIG = Path(__file__).parents[1] / "faults" / "rig.py"
 LOOPBACK_ONLY = ["unshare", "-rn", "sh", "-c", 'PATH=$PATH:/usr/sbin; ip link set lo up && exec "$@"', "sh"]
 
 
 def test_a_real_subscriber_gets_images_a_lens_and_verdicts(require, film, tmp_path):
     require(ROS_PYTHON.exists(), "the ROS 2 environment that .ci/install-vehicle makes")
-    np.save(tmp_path / "cube.npy", film([20, 20, 0] * 15, (32, 32)))
+    np.save(tmp_path / "cube.npy", film([20, 20, 0] * 20, (32, 32)))
     options = "--planes 32 --rate 320 --outputs flux,snapshot_depth --fov 90 --realtime --frame-id front_optical"
-    command = [ROS_PYTHON, Path(__file__).with_name("ros2_subscriber.py"), "run", "cube.npy", *options.split()]
+    command = [
+        ROS_PYTHON,
+        Path(__file__).with_name("ros2_subscriber.py"),
+        RIG,
+        "long stall",
+        "run",
+        "cube.npy",
+        *options.split(),
+    ]
     done = subprocess.run(
         [*LOOPBACK_ONLY, *command, "--to", "ros2://car/front"],
         cwd=tmp_path,
@@ -32,6 +41,7 @@ def test_a_real_subscriber_gets_images_a_lens_and_verdicts(require, film, tmp_pa
         (verdicts[each["stamp"]], each["missing"]) for each in heard["snapshot_depth"] if each["stamp"] in verdicts
     }
     assert depths == {((0, "ok"), 0), ((2, "too dark"), 1)}
+    assert (3, "no results") in verdicts.values()
     assert {(each["frame"], each["encoding"]) for each in heard["snapshot_depth"]} == {("front_optical", "32FC1")}
     assert max(each["mean"] for each in heard["flux"]) == pytest.approx(20 / 32, rel=0.1)
     assert heard["camera_info"][0]["k"] == pytest.approx([16, 0, 15.5, 0, 16, 15.5, 0, 0, 1])
