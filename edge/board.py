@@ -1,5 +1,7 @@
 """What machine this is. Each answer takes a look at a file or two, and loads no driver."""
 
+import platform
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -38,3 +40,14 @@ def watts() -> float | None:
             millivolts, milliamps = (label.with_name(f"{kind}{label.name[2]}_input") for kind in ("in", "curr"))
             microwatts.append(int(millivolts.read_text()) * int(milliamps.read_text()))
     return sum(microwatts) / 1e6 if microwatts else None
+
+
+def gpu_megahertz() -> float | None:
+    """A Jetson GPU's clock now."""
+    clock = next(Path("/sys/class/devfreq").glob("17000000.*/cur_freq"), None)
+    return int(clock.read_text()) / 1e6 if clock else None
+
+
+def processor() -> str:
+    names = re.findall(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text())
+    return names[0] if names else platform.machine()

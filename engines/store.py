@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING, SupportsInt
 from edge.cache import Entry, Stale, digest
 from edge.engines import trt
 from edge.engines.models import Models
+from edge.engines.scales import read_calibration
 from edge.errors import EdgeError
 
 if TYPE_CHECKING:
     from onnx import ModelProto
-
-SCALES = "scales.json"
 
 
 @dataclass(frozen=True)
@@ -32,9 +31,8 @@ def recipe_for(models: Models, network: str, outputs: Sequence[str], shapes: dic
 
         return prepare(models, network, outputs, shapes)
 
-    scales = models.find(SCALES)
-    scales_digest = digest(scales.read_bytes()) if models.precision == "int8" and scales.exists() else None
-    return Recipe(network, repr((models.digest(network), models.precision, scales_digest, outputs, shapes)), model)
+    scales = read_calibration(models, network) if models.precision == "int8" else None
+    return Recipe(network, repr((models.digest(network), scales, outputs, shapes)), model)
 
 
 @dataclass(frozen=True)

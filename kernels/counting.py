@@ -1,43 +1,87 @@
-"""Counts bit planes on the CPU, adding them while they are still packed."""
+"""Counts bit planes on the CPU, adding them while they are still packed.
 
+A sum is held as planes too, sorted by the binary digit that they stand for. Three planes of one digit go through a full
+adder, and leave one plane there and one at the next digit. Only the few planes left in the end are unpacked.
+"""
+
+import math
+from collections import defaultdict
 from itertools import pairwise
 
 import numpy as np
 
 from edge.sensor import slice_bounds
 
-BLOCK = 255  # planes whose sum fits a byte
+OPERAND = 128 << 10  # bytes: large enough to hide NumPy's overhead, small enough to stay in the cache
+IN_A_BYTE = 7  # digits, of up to two planes each
+
+Digits = dict[int, list[np.ndarray]]
 
 
 def count_bits(planes: np.ndarray, slices: int) -> np.ndarray:
     """Planes × bytes in; slices × stored positions out."""
-    counts = np.zeros((slices, planes.shape[1] * 8), np.uint32)
-    for total, (start, stop) in zip(counts, pairwise(slice_bounds(len(planes), slices)), strict=True):
-        for first in range(start, stop, BLOCK):
-            total += _count_block(planes[first : min(first + BLOCK, stop)])
+    planes = np.broadcast_to(planes, planes.shape)  # a read-only view
+    counts = np.empty((slices, planes.shape[1] * 8), np.uint32)
+    if len(planes) % slices == 0:
+        _count(planes.reshape(slices, -1, planes.shape[1]).swapaxes(0, 1), counts)
+    else:
+        for number, (start, stop) in enumerate(pairwise(slice_bounds(len(planes), slices))):
+            _count(planes[start:stop, None], counts[number, None])
     return counts
 
 
-def _count_block(planes: np.ndarray) -> np.ndarray:
-    total = np.zeros(planes.shape[1] * 8, np.uint8)
-    weight = 1
-    while len(planes):
-        digit, planes = _add(planes)
-        total += np.unpackbits(digit, bitorder="little") * np.uint8(weight)
-        weight *= 2
+def _count(planes: np.ndarray, counts: np.ndarray) -> None:
+    """Planes × slices × bytes: slices of one length are added side by side."""
+    step = OPERAND // len(counts)
+    for left in range(0, planes.shape[2], step):
+        digits = _add(planes[..., left : left + step])
+        for number, total in enumerate(counts):
+            _unpack([[stack[0, number] for stack in digit] for digit in digits], total[8 * left : 8 * (left + step)])
+
+
+def _add(planes: np.ndarray) -> list[list[np.ndarray]]:
+    """One or two planes for each digit, lowest first. Planes go in stacks, which are halved down to one."""
+    digits: Digits = {}
+    height = 1 << max(min(OPERAND // math.prod(planes.shape[1:]), len(planes) // 8), 1).bit_length() - 1
+    while height:
+        held, digits = digits, defaultdict(list)
+        for digit, stacks in held.items():
+            for stack in stacks:
+                _put(digits, digit, stack[:height])
+                _put(digits, digit, stack[height:])
+        while len(planes) >= height:
+            _put(digits, 0, planes[:height])
+            planes = planes[height:]
+        height //= 2
+    return list(digits.values())
+
+
+def _put(digits: Digits, digit: int, stack: np.ndarray) -> None:
+    while len(digits[digit]) == 2:
+        a, b = digits[digit]
+        # In place, which is faster, except on the caller's planes.
+        total = np.bitwise_xor(a, b, out=a if a.flags.writeable else None)
+        carry = np.bitwise_xor(b, stack, out=b if b.flags.writeable else None)
+        carry |= total
+        total ^= stack
+        carry ^= total
+        digits[digit], digit, stack = [total], digit + 1, carry
+    digits[digit].append(stack)
+
+
+def _unpack(digits: list[list[np.ndarray]], counts: np.ndarray) -> None:
+    counts[...] = _byte(digits[:IN_A_BYTE]) if digits else 0
+    for lowest in range(IN_A_BYTE, len(digits), IN_A_BYTE):
+        counts += _byte(digits[lowest : lowest + IN_A_BYTE]).astype(np.uint32) << lowest
+
+
+def _byte(digits: list[list[np.ndarray]]) -> np.ndarray:
+    total = None
+    for planes in reversed(digits):
+        if total is not None:
+            total += total
+        for plane in planes:
+            bits = np.unpackbits(plane, bitorder="little")
+            total = bits if total is None else np.add(total, bits, out=total)
+    assert total is not None
     return total
-
-
-def _add(planes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Full adders: the lowest binary digit of the planes' sum, and the planes of carries."""
-    carries = [planes[:0]]
-    while len(planes) > 2:
-        third = len(planes) // 3
-        a, b, c = planes[:third], planes[third : 2 * third], planes[2 * third : 3 * third]
-        odd = a ^ b
-        carries.append(a & b | odd & c)
-        planes = np.concatenate([odd ^ c, planes[3 * third :]])
-    if len(planes) == 2:
-        carries.append(planes[:1] & planes[1:])
-        planes = planes[:1] ^ planes[1:]
-    return planes[0], np.concatenate(carries)

@@ -92,6 +92,11 @@ def counting(batch: int, counts: int, held: range, shape: tuple[int, int], slice
     return Launch("count_bits", grid, struct.pack("2Q3q4i", batch, counts, *numbers))
 
 
+def finding_non_finite(floats: int, size: int, found: int) -> Launch:
+    """`size` is in bytes, a multiple of 16."""
+    return Launch("find_non_finite", (size // 16 // BLOCK + 1, 1, 1), struct.pack("2Qi", floats, found, size // 16))
+
+
 def source() -> str:
     """Every kernel, as one translation unit."""
     lines = [f"#define {name} {value!r}{'f' * isinstance(value, float)}" for name, value in CONSTANTS.items()]

@@ -55,7 +55,8 @@ class CudaBackend:
             device.launch(count)
 
     def collect(self) -> dict[str, np.ndarray]:
-        return {name: array.copy() for name, array in self.results.items()}
+        """The outputs, and `finite`, which saves the pipeline a pass over them."""
+        return {"finite": self.non_finite == 0, **{name: array.copy() for name, array in self.results.items()}}
 
     def set_bad(self, bad: np.ndarray) -> None:
         with self.device as device:
@@ -64,7 +65,7 @@ class CudaBackend:
                 device.upload(self.addresses[name], launcher.TABLES[name](self.plan.tables))
 
     def capture(self) -> None:
-        self.graph = self.device.capture([*(step for _, step in self.steps), self.download])
+        self.graph = self.device.capture([*(step for _, step in self.steps), *self.returning])
 
     def load_engine(self, recipe: Recipe, addresses: dict[str, int], check: Callable[[Engine], None]) -> Step:
         engine = Store(identity(), allocate).load(recipe, addresses, check)
@@ -85,11 +86,10 @@ class CudaBackend:
 
     def close(self) -> None:
         self._release()
-        self.results: dict[str, np.ndarray] = {}
 
     def _set_up(self) -> None:
         plan, device = self.plan, self.device
-        device.load_kernels(["count_bits", *(stage.name for stage in plan.stages if not isinstance(stage, Network))])
+        device.load_kernels()
         tables = {name: table(plan.tables) for name, table in launcher.TABLES.items()} | {"lens": plan.tables.lens}
         self.addresses = {name: device.memory(table.nbytes) for name, table in tables.items()}
         self._place_tensors()
@@ -99,25 +99,35 @@ class CudaBackend:
         for name, table in tables.items():  # only now: the self-check borrows `lens`
             device.upload(self.addresses[name], table)
         self.capture()
+        if self.pitch:  # the first launch loads the kernel, which an exposure should not wait for
+            device.clear(self.addresses["batch"], len(self.batches[0][0]) * self.pitch // 4)
+            device.launch(self.batches[0][1])
 
     def _place_tensors(self) -> None:
-        """The outputs come first and lie side by side, so that one copy brings them all back."""
+        """A flag, the float outputs and the other outputs lie side by side, so that one copy brings them all back."""
         plan, device = self.plan, self.device
-        spans, end = {}, 0
-        for name in dict.fromkeys([*plan.outputs, "slices", *(name for each in plan.stages for name in each.outputs)]):
-            shape, dtype = plan.describe(name)
-            spans[name] = slice(end, end + math.prod(shape) * np.dtype(dtype).itemsize)
-            end = -(-spans[name].stop // ALIGNMENT) * ALIGNMENT
+        floats = [name for name in plan.outputs if plan.describe(name)[1] == "float32"]
+        made = [name for stage in plan.stages for name in stage.outputs]
+        offsets, end = {}, ALIGNMENT
+        for name in dict.fromkeys([*floats, *plan.outputs, "slices", *made]):
+            offsets[name], end = end, end + self._room(name)
         start = device.memory(end)
         device.clear(start, end // 4)
-        self.addresses |= {name: start + span.start for name, span in spans.items()}
+        self.addresses |= {name: start + offset for name, offset in offsets.items()}
 
-        host = device.pinned(spans[plan.outputs[-1]].stop)
-        self.download = partial(device.download, host, start)
-        described = {name: plan.describe(name) for name in plan.outputs}
-        self.results = {
-            name: host[spans[name]].view(dtype).reshape(shape) for name, (shape, dtype) in described.items()
-        }
+        host = device.pinned(ALIGNMENT + sum(map(self._room, plan.outputs)))
+        self.non_finite = host[:4].view(np.uint32)
+        self.results = {name: np.ndarray(*plan.describe(name), host, offsets[name]) for name in plan.outputs}
+        scan = launcher.finding_non_finite(start + ALIGNMENT, sum(map(self._room, floats)), start)
+        self.returning: list[Step] = [
+            partial(device.clear, start, 1),
+            partial(device.launch, scan),
+            partial(device.download, host, start),
+        ]
+
+    def _room(self, tensor: str) -> int:
+        shape, dtype = self.plan.describe(tensor)
+        return -(-math.prod(shape) * np.dtype(dtype).itemsize // ALIGNMENT) * ALIGNMENT
 
     def _plan_counting(self) -> None:
         shape = self.plan.sensor.data_shape

@@ -66,6 +66,7 @@ class Device:
 
     def __init__(self, longest_row: int = 0) -> None:
         self.lock, self.owned, self.closed = RLock(), ExitStack(), False
+        self.module: Any = None
         self.kernels: dict[str, Any] = {}
         with self:
             self._open_stream()
@@ -100,6 +101,7 @@ class Device:
                 self.closed = True
                 cu.cuStreamSynchronize(self.handle)  # unchecked: a failed GPU must still be let go
                 self.owned.close()
+                self.module = None
                 del self.kernels, self.sent, self.stream, self.pieces
 
     def memory(self, size: int) -> int:
@@ -113,13 +115,13 @@ class Device:
         buffer.fill(0)
         return buffer
 
-    def load_kernels(self, names: Iterable[str]) -> None:
-        module = cuda.module_from_buffer(cubin())
-        self.kernels = {name: module.get_function(name) for name in names}
+    def load_kernels(self) -> None:
+        self.module = cuda.module_from_buffer(cubin())
 
     def launch(self, launch: launcher.Launch) -> None:
-        kernel = self.kernels[launch.kernel].prepare([f"{len(launch.arguments)}s"])
-        kernel.prepared_async_call(launch.grid, launch.block, self.stream, launch.arguments)
+        if (name := launch.kernel) not in self.kernels:
+            self.kernels[name] = self.module.get_function(name).prepare([f"{len(launch.arguments)}s"])
+        self.kernels[name].prepared_async_call(launch.grid, launch.block, self.stream, launch.arguments)
 
     def upload(self, address: int, array: np.ndarray, dtype: str | None = None) -> None:
         self.upload_rows(address, array.reshape(-1, 1), 1, dtype or array.dtype.name)

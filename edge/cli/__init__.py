@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import typer
 
+from edge.cli.bench import bench, build
 from edge.cli.calibrate import calibrate
 from edge.cli.dark import dark
 from edge.cli.demo import demo
@@ -17,7 +18,20 @@ from edge.cli.simulate import simulate
 from edge.cli.train import export, train
 from edge.errors import EdgeError
 
-COMMANDS: list[Callable[..., None]] = [run, dark, simulate, calibrate, train, evaluate, export, demo, doctor, soak]
+COMMANDS: list[Callable[..., None]] = [
+    run,
+    dark,
+    simulate,
+    calibrate,
+    build,
+    bench,
+    train,
+    evaluate,
+    export,
+    demo,
+    doctor,
+    soak,
+]
 
 app = typer.Typer(
     help="The real-time runtime for single-photon cameras.",

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -10,11 +11,13 @@ from contextlib import closing
 import numpy as np
 import onnx
 import pytest
+from typer.testing import CliRunner
 
 from edge import EdgeError, Exposure, Pipeline, Sensor, cache
 from edge.agreement import disagreement
 from edge.backends import open_backend
 from edge.backends.selfcheck import street
+from edge.cli import app
 from edge.engines.models import Models
 from edge.outputs import OUTPUTS
 from edge.plan import plan
@@ -47,6 +50,18 @@ def test_colour_agrees_with_the_cpu_path():
     sensor = Sensor("colour", raster_index(45, 70), 45 * 70, max_count=255)
     picture = np.minimum(rng.poisson(10 * street(45, 70, rng), (3, 45, 70)), 255).astype(np.uint8)
     assert_agrees(sensor, ["image"], [picture.reshape(3, -1)])
+
+
+def test_int8_keeps_its_budget_and_build_compares_its_speed():
+    arguments = ["build", "--size", "70x45", "--outputs", "radiance", "--precision", "int8", "--backend", "cuda"]
+    try:
+        output = CliRunner().invoke(app, arguments, catch_exceptions=False).output
+    except EdgeError as error:
+        if "TensorRT-RTX 1.4" not in str(error):
+            raise
+        pytest.skip("this release has no INT8 convolutions")
+    int8, fp16 = map(float, re.search(r"([\d.]+) ms in INT8 and ([\d.]+) ms in FP16", output).groups())
+    assert int8 == fp16 or ("INT8 is not faster" in output) == (int8 > fp16)
 
 
 def test_an_engine_that_overflows_fp16_is_rejected(tmp_path, monkeypatch):

@@ -39,7 +39,7 @@ SENSORS = {
     **{f"{planes} planes": packed(*SHAPE, planes, **defects()) for planes in (1, 7, 8, 9, 256, 1001)},
     "100,000 planes": packed(8, 9, 100_000),
     "smallest": packed(8, 8, 16),
-    "more blocks than shares": packed(254, 496, 16),
+    "more blocks than shares": packed(254, 263, 8),
     "binned": packed(*SHAPE, 64, bin=2, **defects()),
     "binned by 3": packed(26, 35, 64, bin=3),
     "read noise": packed(*SHAPE, 64, read_noise=0.3),
@@ -69,8 +69,9 @@ def both(sensor, outputs=None):
 
 
 def assert_same(results, expected):
-    assert results.keys() == expected.keys()
-    for name, result in results.items():
+    assert results.keys() == {"finite", *expected} and results["finite"]
+    for name in expected:
+        result = results[name]
         assert result.dtype == expected[name].dtype and np.isfinite(result).all(), name
         exact = result.dtype.kind == "u"
         least = {"snr": 1e-3, "stabilised": 1e-5}.get(name, 1e-7)
@@ -135,3 +136,17 @@ def test_a_replay_is_identical_and_results_outlive_the_backend():
     with both(sensor)[0] as gpu:
         first, _, again = gpu.run(data), gpu.run(~data), gpu.run(data)
     assert all(first[name].tobytes() == again[name].tobytes() for name in first)
+
+
+@pytest.mark.parametrize("spoiler", [np.nan, np.inf])
+def test_the_gpu_notices_one_value_that_is_not_finite_and_then_forgets_it(spoiler):
+    sensor = SENSORS["32-bit counts"]  # saturated, its counts have the bits of a NaN
+    data, dark = exposure(sensor, "saturated"), np.zeros(SHAPE, np.float32)
+    with both(sensor, ["counts", "flux"])[0] as gpu:
+        verdicts = []
+        for last in (0, spoiler, 0):
+            dark[-1, -1] = last
+            with gpu.device:
+                gpu.device.upload(gpu.addresses["dark"], dark)
+            verdicts.append(bool(gpu.run(data)["finite"]))
+    assert verdicts == [True, False, True]

@@ -7,6 +7,7 @@ import onnx
 import pytest
 
 from edge.cache import Entry, Stale
+from edge.engines.models import PRECISIONS, Models
 from edge.engines.prepare import prepare
 from edge.errors import EdgeError
 from edge.plan import STAGES, Network, plan
@@ -25,10 +26,11 @@ def trt(require, tmp_path, monkeypatch):
     return import_module("edge.engines.trt")
 
 
+@pytest.mark.parametrize("precision", PRECISIONS)
 @pytest.mark.parametrize("network", NETWORKS)
-def test_every_engine_builds(trt, network):
+def test_every_engine_builds(trt, network, precision):
     kind, stage = NETWORKS[network]
-    wanted = plan(Sensor(kind, raster_index(254, 496), 254 * 496), stage.outputs)
+    wanted = plan(Sensor(kind, raster_index(254, 496), 254 * 496), stage.outputs, Models(precision=precision))
     model = prepare(wanted.models, network, stage.outputs, wanted.shapes(stage))
     # Neither can be captured in a graph; nor can a shape that depends on data.
     assert not {node.op_type for node in model.graph.node} & {"If", "Loop", "Scan", "NonZero"}

@@ -1,0 +1,23 @@
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from edge.kernels import counting
+from edge.sensor import slice_bounds
+
+
+@pytest.mark.parametrize("slices", [1, 8])
+@given(planes=st.integers(1, 1200), width=st.integers(1, 70), chance=st.sampled_from([0, 0.02, 0.5, 1]))
+@example(planes=256, width=3, chance=1)
+@example(planes=100_000, width=2, chance=1)
+@example(planes=9, width=counting.OPERAND + 5, chance=0.5)
+def test_counts_equal_the_sum_of_the_unpacked_planes(slices, planes, width, chance):
+    bits = np.random.default_rng(0).random((planes, 8 * width)) < chance
+    packed = np.packbits(bits, axis=1, bitorder="little")
+    expected = [bits[start:stop].sum(axis=0) for start, stop in pairwise(slice_bounds(planes, slices))]
+    counts = counting.count_bits(packed, slices)
+    assert counts.dtype == np.uint32 and (counts == expected).all()
+    assert (packed == np.packbits(bits, axis=1, bitorder="little")).all()

@@ -1,0 +1,83 @@
+"""Times the real loop, and single calls."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from itertools import cycle
+from threading import Event
+from time import monotonic, perf_counter
+from typing import Any
+
+import numpy as np
+
+from edge import board, loop
+from edge.pipeline import Pipeline
+from edge.result import Result
+from edge.stats import Stats
+from edge.tools.bench.workload import Workload
+
+
+@dataclass(frozen=True)
+class Effort:
+    """A run of the loop ends at whichever comes first."""
+
+    results: int
+    seconds: float
+
+    def median_ms(self, call: Callable[..., object], arguments: Iterable[Any] = (), warm_up: int = 2) -> float:
+        """A thirtieth of the effort, for one call. It takes each of `arguments` in turn, if there are any."""
+        turns = cycle([(each,) for each in arguments] or [()])
+        for _ in range(warm_up):
+            call(*next(turns))
+        times: list[float] = []
+        end = perf_counter() + self.seconds / 30
+        while not times or (len(times) < self.results and perf_counter() < end):
+            turn, start = next(turns), perf_counter()
+            call(*turn)
+            times.append(perf_counter() - start)
+        return float(np.median(times) * 1000)
+
+
+@dataclass
+class _EveryResult(Stats):
+    stop: Event = field(default_factory=Event)
+    latencies: list[float] = field(default_factory=list)
+    last: float = 0.0
+
+    def count(self, result: Result) -> None:
+        super().count(result)
+        if not self.stop.is_set():  # after that, exposures wait for a camera that has stopped
+            self.latencies.append(result.latency_ms)
+            self.last = monotonic()
+
+
+def time_loop(workload: Workload, pipeline: Pipeline, effort: Effort, paced: bool) -> dict[str, Any]:
+    """Latency runs from an exposure's last byte to its outputs in host memory."""
+    stats, start = _EveryResult(), monotonic()
+    watts, megahertz = [], []
+
+    def watch(_: Stats) -> None:
+        watts.append(board.watts())
+        megahertz.append(board.gpu_megahertz())
+        if stats.latencies and monotonic() - start > effort.seconds:
+            stats.stop.set()
+
+    loop.run(workload, pipeline, realtime=paced, limit=effort.results, watch=watch, stop=stats.stop, stats=stats)
+    rate = len(stats.latencies) / (stats.last - start)
+    p50, p99, worst = np.percentile(stats.latencies, [50, 99, 100]).tolist()
+    return {
+        "results": len(stats.latencies),
+        "skipped": stats.skipped if paced else 0,
+        "invalid": dict(stats.invalid),
+        "p50_ms": p50,
+        "p99_ms": p99,
+        "worst_ms": worst,
+        "results_per_second": rate,
+        "planes_per_second": rate * workload.sensor.planes,
+        "watts": _mean(watts),
+        "gpu_mhz": _mean(megahertz),
+        "latencies_ms": [round(latency, 4) for latency in stats.latencies],
+    }
+
+
+def _mean(readings: list[float | None]) -> float | None:
+    return None if not readings or None in readings else float(np.mean(np.array(readings)))

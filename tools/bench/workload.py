@@ -1,0 +1,51 @@
+"""A few exposures held in memory and played over and over, so that no disk or decoder is timed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count, islice
+
+import numpy as np
+
+from edge.backends.selfcheck import street
+from edge.errors import EdgeError
+from edge.sensor import Exposure, Sensor
+from edge.simulator import hot_pixels
+from edge.sources.source import Source
+
+HELD_BYTES = 64 << 20  # more than a processor's cache
+HOT_SHARE = 0.04
+
+
+@dataclass
+class Workload(Source):
+    sensor: Sensor
+    exposures: list[np.ndarray]
+
+    def __iter__(self) -> Iterator[Exposure]:
+        for sequence in count():
+            yield Exposure(self.exposures[sequence % len(self.exposures)], sequence, sequence * self.sensor.duration)
+
+
+def recorded(source: Source) -> Workload:
+    exposures = [np.array(exposure.data) for exposure in islice(source, _how_many(source.sensor))]
+    if not exposures:
+        raise EdgeError("The source gave no exposure; check it with `photon-edge run`, or use --size.")
+    return Workload(source.sensor, exposures)
+
+
+def simulated(sensor: Sensor, photons: float) -> Workload:
+    """A moving night scene with hot pixels, for a sensor of packed planes."""
+    rng, (height, width) = np.random.default_rng(0), sensor.index.shape
+    light = street(height, width, rng) * photons / sensor.planes
+    dark = hot_pixels(rng.random((height, width)) < HOT_SHARE, rng)
+
+    def expose(shift: int) -> np.ndarray:
+        threshold = (-np.expm1(-np.roll(light, shift, axis=1) - dark) * 65535).astype(np.uint16)
+        planes = (rng.integers(0, 65535, threshold.shape, np.uint16) < threshold for _ in range(sensor.planes))
+        return np.stack([np.packbits(plane, axis=1).ravel() for plane in planes])
+
+    return Workload(sensor, [expose(3 * number) for number in range(_how_many(sensor))])
+
+
+def _how_many(sensor: Sensor) -> int:
+    return int(np.clip(HELD_BYTES // np.prod(sensor.data_shape), 2, 16))
