@@ -10,7 +10,7 @@ import numpy as np
 import edge.sources
 from edge.camera import Camera, View
 from edge.errors import EdgeError
-from edge.hotpixels import find_dead, from_another_sensor
+from edge.hotpixels import Evidence, from_another_sensor
 from edge.kernels.counting import count_bits
 from edge.kernels.curves import SATURATION_MARGIN
 from edge.lens import focal_length
@@ -47,12 +47,12 @@ def calibrate(dark: str, flat: str | None = None, limit: int | None = None, **op
     hot = counts > max(HOT_RATIO * typical, typical + 5 * typical**0.5 + 5, HOT_FLOOR * planes)
     _check_dark(dark, settings.view(counts), settings.view(hot), typical / planes, capture.sensor.rate)
 
-    dead = find_dead(counts) & (counts == 0)
+    dead = Evidence(counts, planes).dead() & (counts == 0)
     if flat is not None:
-        lit = _capture(flat, settings, limit).counts
-        if lit.shape != counts.shape or np.median(lit) < 50:
+        lit = _capture(flat, settings, limit)
+        if lit.counts.shape != counts.shape or np.median(lit.counts) < 50:
             raise EdgeError(f"{flat} must be from the same sensor, with 50 or more counts a pixel; light it more.")
-        dead = find_dead(lit)
+        dead = Evidence(lit.counts, lit.planes).dead()
     if upright.bad is not None:
         imported = np.zeros(counts.size, bool)
         imported[settings.view(raster_index(*counts.shape))[upright.bad]] = True

@@ -78,6 +78,8 @@ def _stack(path: Path, array: Any, matlab: bool) -> Stack:
     count, shape = (1, array.shape) if array.ndim == 2 else (array.shape[0], array.shape[1:])
     shape = shape[::-1] if matlab else shape
     check_header(path, count, shape, array.dtype)
+    if isinstance(array, h5py.Dataset) and not (array.id.get_storage_size() or array.is_virtual or array.external):
+        raise Unreadable(f"{path} has no data written in {array.name}.")
 
     def read(start: int, stop: int) -> np.ndarray:
         frames = array[...][None] if array.ndim == 2 else array[start:stop]

@@ -85,6 +85,7 @@ class Link(Generic[T]):
                 raise EdgeError(
                     f"Timed out: no good frame from {self.name} in {self.timeout:g} s ({cause}); {self.advice}."
                 )
+        self.close()
         return None
 
     def _notice(self, text: str) -> None:

@@ -1,0 +1,74 @@
+import numpy as np
+import pytest
+
+import edge
+from edge.calib.dark import calibrate
+from edge.simulator import Jots, hot_pixels
+
+MASK = np.random.default_rng(0).random((64, 96)) < 0.05
+
+
+def capture(path, mask=MASK, light=0.0, ordinary=1e-4):
+    rng = np.random.default_rng(1)
+    dark = hot_pixels(mask, rng) + ordinary
+    np.save(path, Jots(dark).counts(np.zeros(mask.shape) + light, 4096, rng))
+    return str(path), dark
+
+
+def check_targets(tmp_path, mask, ordinary):
+    path, dark = capture(tmp_path / "dark.npy", mask, ordinary=ordinary)
+    camera, _ = calibrate(path, planes=4096, rate=50_000)
+    assert camera.hot[mask].mean() >= 0.99 and camera.bad[~mask].mean() < 0.001
+    for pixels in (~mask, mask):
+        assert camera.dark_rate[pixels].mean() == pytest.approx(dark[pixels].mean() * 50_000, rel=0.1)
+
+
+@pytest.mark.parametrize("ordinary", [0, 1e-4, 1e-3])
+def test_targets_with_a_random_mask(tmp_path, ordinary):
+    check_targets(tmp_path, MASK, ordinary)
+
+
+@pytest.mark.parametrize("name", ["swissspad2_mask.npy", "spad512_other_camera_mask.npy"])
+def test_targets_with_the_real_masks(tmp_path, data, name):
+    check_targets(tmp_path, np.load(data / "spad" / name), 1e-4)
+
+
+@pytest.mark.parametrize(
+    "light", [1 / 256, np.linspace(0, 0.002, 96), np.pad(np.ones((20, 20)), ((14, 30), (30, 46)))], ids=range(3)
+)
+def test_light_is_refused(tmp_path, light):
+    with pytest.raises(edge.EdgeError, match="not dark"):
+        calibrate(capture(tmp_path / "x.npy", light=light)[0], planes=4096)
+
+
+def test_the_real_letter_is_not_dark(data):
+    with pytest.raises(edge.EdgeError, match="not dark"):
+        calibrate(str(data / "spad/spad512_letter.png"))
+
+
+def test_a_flat_shows_dead_pixels(tmp_path):
+    flat = np.random.default_rng(0).binomial(4096, 0.1, MASK.shape)
+    flat[5, 5:7] = 0
+    np.save(tmp_path / "flat.npy", flat)
+    camera, _ = calibrate(capture(tmp_path / "x.npy", MASK & False)[0], str(tmp_path / "flat.npy"), planes=4096)
+    assert np.array_equal(camera.dead, flat == 0)
+
+
+def test_a_mask_is_merged_unless_it_is_another_sensors(tmp_path):
+    path, _ = capture(tmp_path / "x.npy")
+    np.save(tmp_path / "mask.npy", extended := MASK | np.eye(64, 96, dtype=bool))
+    assert calibrate(path, planes=4096, camera=tmp_path / "mask.npy")[0].hot[extended].all()
+    np.save(tmp_path / "mask.npy", MASK[::-1])
+    with pytest.raises(edge.EdgeError, match="another sensor"):
+        calibrate(path, planes=4096, camera=tmp_path / "mask.npy")
+
+
+def test_the_command_remembers_how_the_camera_is_read(tmp_path, cli):
+    planes = np.broadcast_to(MASK[:, :64], (4096, 64, 64))
+    np.packbits(planes, axis=2, bitorder="little").tofile(path := tmp_path / "dark.bin")
+    options = "--format swissspad2 --width 64 --height 64 --rate 5000 --crop 0,2,60,50 --rotate 90 --fov 70".split()
+    printed = cli("dark", path, "-o", tmp_path / "camera.npz", *options).stdout
+    expected = np.rot90(MASK[2:52, :60], -1)
+    assert f"hot pixels   {expected.sum()} " in printed
+    sensor = edge.open(path, camera=tmp_path / "camera.npz").sensor
+    assert (sensor.rate, sensor.fov) == (5000, pytest.approx(70)) and np.array_equal(sensor.bad, expected)

@@ -1,0 +1,229 @@
+import gzip
+import json
+import subprocess
+import sys
+
+import cv2
+import h5py
+import numpy as np
+import pytest
+import tifffile
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image
+from scipy.io import savemat
+
+import edge
+from edge.engines.models import Models
+
+
+def npy(folder, frames):
+    np.save(folder / "x.npy", frames)
+
+
+def fortran(folder, frames):
+    np.save(folder / "x.npy", np.asfortranarray(frames.astype(frames.dtype.newbyteorder(">"))))
+
+
+def zipped(folder, frames):
+    with gzip.open(folder / "x.npy.gz", "wb") as file:
+        np.save(file, frames)
+
+
+def hdf5(folder, frames):
+    with h5py.File(folder / "x.h5", "w") as file:
+        file.create_dataset("camera/frames", data=frames, compression="gzip")
+        file["camera/times"] = np.arange(len(frames))
+
+
+def matlab(folder, frames):
+    savemat(folder / "x.mat", {"frames": np.moveaxis(frames, 0, -1)})
+
+
+def matlab_73(folder, frames):
+    with h5py.File(folder / "x.mat", "w", userblock_size=512) as file:
+        file["frames"] = frames.transpose(0, 2, 1)
+
+
+def tiff(folder, frames):
+    tifffile.imwrite(folder / "x.tif", frames, photometric="minisblack")
+
+
+def tiff_one_header(folder, frames):
+    tifffile.imwrite(folder / "x.tif", frames, imagej=True, truncate=True, byteorder=">")
+
+
+def tiff_lzw(folder, frames):
+    first, *others = map(Image.fromarray, frames)
+    first.save(folder / "x.TIFF", save_all=True, append_images=others, compression="tiff_lzw")
+
+
+def tiffs(folder, frames):
+    for number, frame in enumerate(frames):
+        tifffile.imwrite(folder / f"frame {number + 8}.tif", frame)
+
+
+def pngs(folder, frames):
+    for number, frame in enumerate(frames):
+        Image.fromarray(frame).save(folder / f"IMG{number + 8}.PNG")
+
+
+WRITERS = [npy, fortran, zipped, hdf5, matlab, matlab_73, tiff, tiff_one_header, tiff_lzw, tiffs, pngs]
+shapes = st.tuples(st.integers(1, 5), st.integers(8, 20), st.integers(8, 30))
+
+
+@pytest.mark.parametrize("write", WRITERS)
+@settings(max_examples=5)
+@given(shape=shapes)
+def test_counts_and_planes_round_trip(tmp_path_factory, read, bits, write, shape):
+    counts, cube = np.random.default_rng(0).integers(0, 1001, shape, np.uint16), bits(*shape)
+    write(folder := tmp_path_factory.mktemp("counts"), counts)
+    assert np.array_equal(read(folder, planes=1000), counts)
+    write(folder := tmp_path_factory.mktemp("planes"), cube.astype(np.uint8))
+    assert np.array_equal(read(folder, planes=len(cube), format="planes"), cube)
+
+
+@given(shape=shapes, axis=st.sampled_from([1, 2]), channels=st.sampled_from([1, 3]))
+def test_visionsim_cubes_round_trip(tmp_path_factory, read, bits, shape, axis, channels):
+    folder, cube = tmp_path_factory.mktemp("visionsim"), bits(*shape, channels)
+    np.save(folder / "frames.npy", np.packbits(cube, axis=axis))
+    facts = {
+        "file_path": "frames.npy",
+        "h": shape[1],
+        "w": shape[2],
+        "c": channels,
+        "bitpack": True,
+        "bitpack_dim": axis,
+    }
+    (folder / "transforms.json").write_text(json.dumps(facts), "utf-8-sig")
+    assert np.array_equal(read(folder, planes=len(cube)).sum(axis=0), cube.sum(axis=(0, 3)))
+
+
+def test_a_leading_one_lights_column_seven(tmp_path, read):
+    npy(tmp_path, np.eye(1, 16, dtype=np.uint8).reshape(1, 8, 2))
+    assert np.argwhere(read(tmp_path, planes=1)[0]).tolist() == [[0, 7]]
+
+
+def test_a_width_of_123(tmp_path, read, bits):
+    npy(tmp_path, np.packbits(cube := bits(4, 8, 123), axis=2))
+    assert np.array_equal(read(tmp_path, planes=4, width=123), cube)
+    assert read(tmp_path, planes=4).shape == (4, 8, 128)
+    with pytest.raises(edge.EdgeError, match="cannot be 16 pixels"):
+        edge.open(tmp_path, planes=4, width=16)
+
+
+@pytest.mark.parametrize("text", ["{", "[]", '{"file_path": "x.npy", "h": 8, "w": 99, "bitpack": true}'])
+def test_a_wrong_description_is_named(tmp_path, text):
+    npy(tmp_path, np.zeros((4, 8, 2), np.uint8))
+    (tmp_path / "transforms.json").write_text(text)
+    with pytest.raises(edge.EdgeError, match="transforms.json"):
+        edge.open(tmp_path, planes=4)
+
+
+def test_booleans_are_planes_and_bytes_of_one_are_refused(tmp_path, read, bits):
+    npy(tmp_path, cube := bits(8, 32, 32))
+    assert np.array_equal(read(tmp_path, planes=8), cube)
+    npy(tmp_path, cube.astype(np.uint8))
+    with pytest.raises(edge.EdgeError, match="--format planes"):
+        edge.open(tmp_path, planes=8)
+
+
+@pytest.mark.parametrize(
+    ("frames", "options", "message"),
+    [
+        (np.zeros((10, 8, 2), np.uint8), {}, "--planes 10 or fewer"),
+        (np.zeros((2, 8, 8), np.uint16), {}, "give --planes"),
+        (np.full((2, 8, 8), 300), {"planes": 256}, "count 0 to 256"),
+        (np.full((2, 8, 8), -1), {"planes": 256}, "count 0 to 256"),
+        (np.full((2, 8, 8), 0.5), {"planes": 256}, "fractions"),
+        (np.full((2, 8, 8), np.nan), {"planes": 256}, "fractions"),
+        (np.zeros(100, np.uint8), {}, "frames × height × width"),
+        (np.zeros((2, 4, 4), bool), {}, "8 to 4096"),
+        (np.zeros((2, 8, 8), np.uint8), {"format": "spad512"}, "cannot be read as"),
+        (np.zeros((2, 8, 8), np.uint8), {"planes": 0}, "positive"),
+        (np.zeros((2, 8, 8), np.uint8), {"planes": 2**30}, "4 GiB"),
+        (np.array([[[print] * 8] * 8]), {}, "holds object"),
+    ],
+)
+def test_mistakes_are_named_when_opening(tmp_path, frames, options, message):
+    npy(tmp_path, frames)
+    with pytest.raises(edge.EdgeError, match=message):
+        edge.open(tmp_path, **options)
+
+
+@pytest.mark.parametrize("shape", [(1, 10**6, 10**6), (10**15, 8, 8), (1, -8, 8)])
+def test_absurd_headers_are_refused(tmp_path, shape):
+    with (tmp_path / "x.npy").open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, {"descr": "|u1", "fortran_order": False, "shape": shape})
+    with h5py.File(tmp_path / "x.h5", "w") as file:
+        file.create_dataset("frames", np.abs(shape), np.uint16, chunks=(1, 8, 8))
+    for name in ("x.npy", "x.h5"):
+        with pytest.raises(edge.EdgeError, match=r"shape|no data"):
+            edge.open(tmp_path / name, planes=1)
+
+
+@pytest.mark.parametrize("write", [npy, tiff, tiff_one_header])
+def test_a_cut_file_gives_its_whole_frames(tmp_path, read, write, caplog):
+    write(tmp_path, counts := np.random.default_rng(0).integers(0, 9, (8, 64, 64), np.uint16))
+    (path,) = tmp_path.iterdir()
+    path.write_bytes(path.read_bytes()[: int(5.5 * counts[0].nbytes)])
+    assert np.array_equal(read(path, planes=8), counts[:5])
+    assert "cut off" in caplog.text
+
+
+@pytest.mark.parametrize("suffix", [".npy", ".npy.gz", ".h5", ".mat", ".tif", ".png", ".jpg", ".mp4", ".bin"])
+@pytest.mark.parametrize("content", [b"", b"not what its name says" * 20])
+def test_rubbish_gets_one_sentence(tmp_path, suffix, content):
+    (tmp_path / f"x{suffix}").write_bytes(content)
+    with pytest.raises(edge.EdgeError, match=rf"x\{suffix}"):
+        edge.open(tmp_path / f"x{suffix}")
+
+
+def test_a_quanta_burst(tmp_path, read, bits, caplog):
+    cube = bits(33, 9, 12)
+    for number, part in enumerate(np.split(cube, 11), 1):
+        savemat(tmp_path / f"part_{number}.mat", {"OUTPUT": np.moveaxis(part, 0, -1), "other": np.eye(9)})
+    (tmp_path / "info.json").write_text('{"no_parts": 12, "no_frames": 3}')
+    assert np.array_equal(read(tmp_path, planes=11), cube)
+    assert "lists 12 parts of 3 frames, but there are 11" in caplog.text
+
+
+def test_several_datasets_need_a_name(tmp_path, read):
+    with h5py.File(tmp_path / "x.h5", "w") as file:
+        file["left"], file["right"] = np.zeros((1, 8, 8), int), np.ones((1, 8, 8), int)
+    with pytest.raises(edge.EdgeError, match="--dataset with one of left, right"):
+        edge.open(tmp_path, planes=4)
+    assert read(tmp_path, planes=4, dataset="/right").all()
+
+
+def test_snapshots_carry_their_mask_through_a_turn(tmp_path, read):
+    mask, counts = Models().mask(), np.random.default_rng(0).integers(0, 33, (2, 16, 24))
+    tiled = np.tile(mask, (1, 2, 3))
+    savemat(tmp_path / "x.mat", {"meas": np.moveaxis(counts, 0, -1) * 1.0, "mask": np.moveaxis(tiled, 0, -1)})
+    np.save(tmp_path / "x.npy", counts)
+    np.save(tmp_path / "mask.npy", mask)
+    for name, options in (("x.mat", {}), ("x.npy", {"mask": tmp_path / "mask.npy"})):
+        sensor = edge.open(tmp_path / name, planes=64, **options).sensor
+        assert sensor.kind == "snapshot" and np.array_equal(sensor.mask, mask)
+        assert np.array_equal(read(tmp_path / name, planes=64, **options), counts)
+    turned = edge.open(tmp_path / "x.mat", planes=64, rotate=90, crop=(3, 0, 16, 16)).sensor.mask
+    assert np.array_equal(turned, np.rot90(tiled[:, :, 3:19], -1, (1, 2))[:, :8, :8])
+    np.save(tmp_path / "mask.npy", np.random.default_rng(0).random((8, 16, 24)) < 0.5)
+    with pytest.raises(edge.EdgeError, match="repeated 8×8 tile"):
+        edge.open(tmp_path / "x.npy", planes=64, mask=tmp_path / "mask.npy")
+
+
+def test_sixteen_bit_colour_counts_keep_their_bits(tmp_path, read):
+    cv2.imwrite(str(tmp_path / "x.png"), counts := np.random.default_rng(0).integers(0, 999, (8, 8, 3), np.uint16))
+    assert np.array_equal(read(tmp_path, planes=1000)[0], counts.sum(axis=2))
+
+
+def test_memory_stays_flat_and_planes_are_not_copied(tmp_path):
+    np.lib.format.open_memmap(tmp_path / "x.npy", "w+", np.uint8, (2**15, 256, 64))  # 512 MiB of holes
+    script = """if True:
+        import sys, edge
+        for exposure in edge.open(sys.argv[1]):
+            assert not exposure.data.flags.writeable and not exposure.data[:, ::4096].any()
+        print(*[line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")])
+    """
+    assert int(subprocess.check_output([sys.executable, "-c", script, tmp_path])) < 150_000  # KiB
