@@ -23,6 +23,7 @@ class Feed:
         self.live = source.live or realtime
         self.channel: Channel[tuple[Exposure, int]] = Channel(1 if self.live else READ_AHEAD, lossy=self.live)
         self.stopped = Event()
+        self.given = 0
         self.error: BaseException | None = None
         self.reader = Thread(target=self._read, name="reader", daemon=True)
 
@@ -32,6 +33,7 @@ class Feed:
         for exposure, first_plane in islice(iter(self.channel.get, None), self.limit):
             # A file's exposure arrives when it is wanted: reading ahead is not latency.
             arrived = exposure.arrived if self.live else time.monotonic()
+            self.given += 1
             yield replace(exposure, dropped=first_plane - taken, arrived=arrived)
             taken = first_plane + self.source.sensor.planes
         if self.error:
@@ -48,7 +50,8 @@ class Feed:
             self.source.close()
         if self.reader.is_alive():
             self.reader.join(PARTING)
-        self.stats.skipped += sum(1 for _ in iter(self.channel.get, None))
+        unfinished = self.given - self.stats.results  # one, if the pipeline failed
+        self.stats.skipped += len(self.channel.items) + unfinished
 
     def _read(self) -> None:
         stats, exposures = self.stats, iter(self.source)

@@ -17,7 +17,7 @@ STEP = 1.01  # between the latency histogram's bins, which keep its size fixed h
 class Stats:
     received: int = 0  # exposures that the source delivered: in the end, results + skipped
     results: int = 0
-    skipped: int = 0  # exposures that a newer one replaced
+    skipped: int = 0  # exposures that a newer one replaced, or that the run's end cut off
     lost_planes: int = 0  # planes that never arrived
     invalid: Counter[str] = field(default_factory=Counter)  # by reason
     unwritten: Counter[str] = field(default_factory=Counter)  # by sink: results that it could not keep

@@ -45,6 +45,14 @@ class Replay(Source):
         self.recorded: dict[str, Any] = json.loads(self.metadata["settings"])
 
     def __iter__(self) -> Iterator[Replayed]:
+        played = None
+        for path in self._parts():
+            for played in self._play(path):
+                yield played
+        if played is None:
+            raise EdgeError(f"{self.path} holds no exposures: its run ended before the first was stored.")
+
+    def _parts(self) -> Iterator[Path]:
         first, number = recording.split_name(self.path)
         for path in recording.parts(first):
             if (own := recording.split_name(path)[1]) < number:
@@ -55,7 +63,7 @@ class Replay(Source):
             if own > number:
                 log.warning("%s is missing, so the replay has a gap.", recording.part_path(first, number))
             number = own + 1
-            yield from self._play(path)
+            yield path
 
     def _play(self, path: Path) -> Iterator[Replayed]:
         topics: dict[int, str] = {}

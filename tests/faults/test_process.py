@@ -76,9 +76,9 @@ def test_an_interrupted_file_is_not_reported_as_finished(spawn, drive, until, ke
 
 
 @pytest.mark.parametrize(("fault", "message"), [("cuda error", "The GPU failed"), ("hang", "The loop hung")])
-def test_a_dead_gpu_ends_the_process_with_its_sinks_whole(rig, drive, kept, fault, message):
+def test_a_dead_gpu_ends_the_process_with_its_sinks_whole(rig, drive, kept, totals, fault, message):
     log = rig(fault, *drive([20] * 200), "--realtime", *EVERY_FILE, status=1)
-    assert f"error: {message}" in log
+    assert f"error: {message}" in log and totals(log)[1] == 5
     assert [kept(name) for name in FILES] == [5] * 4
 
 
