@@ -14,10 +14,10 @@ from edge.sensor import Sensor
 log = logging.getLogger("edge")
 
 WINDOW, WINDOW_PLANES = 16, 4096  # evidence is summed over this many exposures, and at least this many planes
-RATIO = 1.5  # how much brighter than its neighbours a hot pixel is, at least
+RATIO, SURE_RATIO = 1.5, 8  # how much brighter than its neighbours a hot pixel is: at least, and amid any detail
 SIGMAS, LIGHT_SIGMAS = 4.0, 3.0  # how surely it is that bright, and how surely it is no light
 SKIRT, TWIN_SKIRT = 0.27, 0.2  # of a peak's height; less where a second pixel shares the peak
-TEXTURE = 26  # how far a hot pixel stands above fine detail, in its mean depth
+TEXTURE = 26  # the peaks of fine detail, in the mean depth of its dips
 LARGEST_CLUSTER = 16  # pixels
 RIM, FLAT_RIM = 0.06, 0.13  # the least that a light of that size has around it, relative to its dimmest pixel
 DEAD = 0.02  # of the background
@@ -64,7 +64,7 @@ class Tracker:
         hot, height, idle = seen.hot(), seen.counts - seen.background, np.maximum(seen.full - seen.background, 1)
         # Bright light hides a weak hot pixel without curing it, so one is released only where it would have shown.
         expected = self._excess * idle
-        rows, columns = np.nonzero(expected > 3 * (seen.noise + 2 * seen.detail))
+        rows, columns = np.nonzero(expected > 3 * seen.noise + np.minimum(seen.detail, seen.background) / 2)
         skirt = np.sort(_around(seen.counts, rows, columns)[:, NEAREST])[:, :3].mean(axis=1)
         skirt -= seen.background[rows, columns]
         normal = height[rows, columns] < np.maximum(expected[rows, columns] / 3, 6 * skirt)
@@ -82,14 +82,9 @@ class Evidence:
 
     def __init__(self, counts: np.ndarray, full: float) -> None:
         self.counts, self.full = counts.astype(np.float32), full
-        self.background = background = cv2.medianBlur(self.counts, 5)
-        self.noise = np.sqrt(self._variance(background))
-        # The scene's fine detail is measured below the background, where hot pixels add nothing.
-        below = np.maximum(background - self.counts, 0)
-        depth = cv2.blur(below, (7, 7)) - cv2.dilate(below, np.ones((7, 7), np.uint8)) / 49  # less one dead pixel
-        # Roughness that even the smoothest parts have is the pixels' unequal gain.
-        uneven_gain = min(float(np.percentile(depth[::4, ::4] / (background[::4, ::4] + 1), 20)), 1 / 16)
-        self.detail = np.clip(depth - np.maximum(self.noise / 4, uneven_gain * background), 0, background / 4)
+        self.background = cv2.medianBlur(self.counts, 5)
+        self.noise = np.sqrt(self._variance(self.background))
+        self.detail = self._detail()
 
     def hot(self) -> np.ndarray:
         counts, hot = self.counts.copy(), np.zeros(self.counts.shape, bool)
@@ -105,7 +100,8 @@ class Evidence:
             noise = np.sqrt(self._variance(skirt) / 3 + SKIRT**2 * self._variance(value))
             found = near < skirt - LIGHT_SIGMAS * noise
             found &= ~twin | (third < floor + height / 2)  # otherwise it is on a light's flank
-            found &= value > np.maximum(self._brighter(near), near + TEXTURE * self.detail[rows, columns])
+            above_detail = np.minimum(near + self.detail[rows, columns], self._brighter(floor, SURE_RATIO))
+            found &= value > np.maximum(self._brighter(near), above_detail)
             # A wire or lane mark goes on to both sides. Of three hot pixels in a row, the ends go first.
             alike = (around > (floor + height / 2)[:, None]) & (around < (value + height)[:, None])
             found &= ~(alike & alike[:, ::-1]).any(axis=1)
@@ -123,12 +119,22 @@ class Evidence:
         dead[rows, columns] = np.sort(_around(counts, rows, columns))[:, 2] > 0.7 * background[rows, columns]
         return dead | self._clusters(-counts, -background, sunk)
 
+    def _detail(self) -> np.ndarray:
+        """How far the scene's fine detail may rise. It is judged by its dips, to which hot pixels add nothing."""
+        dips, level = np.maximum(self.background - self.counts, 0), cv2.blur(self.background + 1, (7, 7))
+        close = cv2.blur(dips, (7, 7)) - cv2.dilate(dips, np.ones((7, 7), np.uint8)) / 49  # less one dead pixel
+        wide = cv2.blur(dips / (self.background + 1), (15, 15)) * level
+        # Roughness that even the smoothest parts have is the sensor's own: unequal dark rates, and unequal gain.
+        dark, gain = (float(np.percentile(each[::4, ::4], 10)) for each in (wide, wide / level))
+        own = np.maximum(np.hypot(dark, min(gain, 1 / 16) * level), 0.52 * self.noise)
+        return TEXTURE * np.maximum(np.maximum(close - 0.55 * own, 6 * (wide - own)), 0)
+
     def _variance(self, counts: np.ndarray) -> np.ndarray:
         return counts * np.maximum(1 - counts / self.full, 0) + 1
 
-    def _brighter(self, counts: np.ndarray) -> np.ndarray:
-        """What `RATIO` times the light would count, given pile-up."""
-        return -self.full * np.expm1(RATIO * np.log1p(-np.minimum(counts / self.full, np.float32(0.9999))))
+    def _brighter(self, counts: np.ndarray, ratio: float = RATIO) -> np.ndarray:
+        """What `ratio` times the light would count, given pile-up."""
+        return -self.full * np.expm1(ratio * np.log1p(-np.minimum(counts / self.full, np.float32(0.9999))))
 
     def _clusters(self, counts: np.ndarray, background: np.ndarray, raised: np.ndarray) -> np.ndarray:
         """Small patches of raised pixels whose rim is surely lower than any light's would be."""

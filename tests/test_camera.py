@@ -48,6 +48,13 @@ def test_the_file_is_remembered_and_options_override_it(tmp_path, counts):
     assert level.fov == pytest.approx(2 * np.degrees(np.arctan(12 / 8)))
 
 
+def test_a_remembered_format_does_not_override_what_a_file_shows(tmp_path):
+    Camera(BAD, BAD & False, BAD * 5.0, format="packed").save(tmp_path / "camera.npz")
+    np.save(tmp_path / "unpacked.npy", np.ones((256, 16, 24), np.uint8))
+    with pytest.raises(edge.EdgeError, match="--format planes or counts"):
+        edge.open(tmp_path / "unpacked.npy", camera=tmp_path / "camera.npz")
+
+
 def test_newer_damaged_and_pickled_files_are_refused(tmp_path):
     np.savez(tmp_path / "newer.npz", version=2)
     np.savez(tmp_path / "pickled.npz", version=np.array([print]))

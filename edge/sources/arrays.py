@@ -12,7 +12,7 @@ from edge.errors import EdgeError
 from edge.sensor import LARGEST_SIDE, SLICES, Sensor, check_shape, packed_index, raster_index, slice_bounds
 from edge.sources.files import Files
 from edge.sources.recording import Layout, Loader, Recording, Stack, reading
-from edge.sources.settings import Settings
+from edge.sources.settings import Settings, tiled
 from edge.sources.simulated import simulated_from
 from edge.sources.source import Source
 
@@ -58,7 +58,7 @@ def interpret(name: object, stack: Stack, settings: Settings, likely: Sequence[s
     elif says.get("packed") is False:
         likely = ["planes"] if only_ones(stack) else ["planes", "counts", "colour"]
     elif settings.format is None and "colour" not in likely[:1] and only_ones(stack):
-        likely = ["planes", "counts", "packed"]
+        likely = ["planes", "counts"]
     format = settings.choose_format(name, likely, FORMATS)
     if format not in ("packed", "colour") and _grey_saved_as_colour(stack):
         grey = replace(stack, shape=stack.shape[:2], read=lambda start, stop: stack.read(start, stop)[..., 0])
@@ -104,10 +104,13 @@ def count_sensor(height: int, width: int, planes: int, mask: np.ndarray | None =
     return Sensor("counts" if mask is None else "snapshot", index, index.size, planes, mask=mask)
 
 
+def open_planes(planes: int, mask: np.ndarray) -> np.ndarray:
+    """8×8: how many planes each pixel of a coded snapshot sees."""
+    return np.tensordot(np.diff(slice_bounds(planes)), mask, axes=1)
+
+
 def largest_count(frame: Sensor) -> int:
-    if frame.mask is None:
-        return frame.planes
-    return int(np.tensordot(np.diff(slice_bounds(frame.planes)), frame.mask, axes=1).max())
+    return frame.planes if frame.mask is None else int(open_planes(frame.planes, frame.mask).max())
 
 
 def _packed(name: object, stack: Stack, settings: Settings) -> Layout:
@@ -180,8 +183,7 @@ def _mask(name: object, stack: Stack, settings: Settings) -> np.ndarray:
         raise EdgeError(f"{name} does not hold its code; give --mask, a .npy of 8 slices × 8 × 8.")
     if getattr(mask, "shape", ()) in ((SLICES, 8, 8), (SLICES, *stack.shape[:2])) and _channels(stack) == 1:
         tile = np.array(mask[:, :8, :8], bool)
-        rows, columns = np.indices(mask.shape[1:]) % 8
-        if np.array_equal(mask, tile[:, rows, columns]):
+        if np.array_equal(mask, tiled(tile, mask.shape[1:])):
             return tile
     raise EdgeError(
         "CompDAE needs grey snapshots coded by 8 slices of one repeated 8×8 tile of zeros and ones, "

@@ -50,7 +50,8 @@ class SerialCamera(Framed):
 
     def chunks(self) -> Iterator[Chunk]:
         last, damaged, offset = None, 0, math.inf
-        for packet in chain(self.waiting, self.link):
+        waiting, self.waiting = self.waiting, []
+        for packet in chain(waiting, self.link):
             if packet.layout != self.first.layout:
                 raise EdgeError(f"The camera on {self.port} changed its size, planes, rate or mask; start again.")
             missed, end = 0, packet.start_us / 1e6 + len(packet.frames) * self.frame.duration

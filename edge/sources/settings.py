@@ -56,8 +56,8 @@ class Settings:
 
     @cached_property
     def view(self) -> View:
-        given = {"crop": self.crop and tuple(self.crop), "rotate": self.rotate, "mirror": self.mirror}
-        return View(**vars(self.known.view) | {name: value for name, value in given.items() if value is not None})
+        given: dict[str, Any] = {"crop": self.crop and tuple(self.crop), "rotate": self.rotate, "mirror": self.mirror}
+        return replace(self.known.view, **{name: value for name, value in given.items() if value is not None})
 
     def choose_format(self, name: object, likely: Sequence[str], possible: Collection[str]) -> str:
         """The user's word, then the only one that the data allows, then the camera file's. Never a guess."""
@@ -71,8 +71,8 @@ class Settings:
             return "colour"
         if len(likely) == 1:
             return likely[0]
-        if self.known.format in possible:
-            return str(self.known.format)
+        if (remembered := self.known.format or "") in possible and remembered.startswith(tuple(likely)):
+            return remembered
         raise EdgeError(f"{name} does not say what it holds; give --format {_either(likely)}.")
 
     def timed(self, sensor: Sensor) -> Sensor:
@@ -89,8 +89,7 @@ class Settings:
         )
         index, mask = view(sensor.index), sensor.mask
         if mask is not None:
-            rows, columns = np.indices(sensor.index.shape) % 8
-            mask = mask[:, view(rows)[:8, :8], view(columns)[:8, :8]]
+            mask = np.stack([view(tiled(code, sensor.index.shape))[:8, :8] for code in mask])
         fov = sensor.fov if known.focal_px is None else field_of_view(known.focal_px, index.shape[1])
         return replace(
             sensor,
@@ -112,6 +111,11 @@ class Settings:
             f"{self.camera} is for a {pixels.shape[1]}×{pixels.shape[0]} sensor and this one is {width}×{height}; "
             "check --crop and --rotate, or make a camera file for it with `photon-edge dark`."
         )
+
+
+def tiled(tile: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """An 8×8 tile, or a stack of them, repeated over an image."""
+    return np.tile(tile, (-(-shape[0] // 8), -(-shape[1] // 8)))[..., : shape[0], : shape[1]]
 
 
 def _either(names: Collection[str]) -> str:

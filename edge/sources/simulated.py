@@ -10,7 +10,7 @@ import numpy as np
 from edge.errors import EdgeError
 from edge.kernels.twin import LUMA
 from edge.sensor import Sensor, packed_index, slice_bounds
-from edge.simulator import Jots, hot_pixels, linearise
+from edge.simulator import Array, Jots, hot_pixels, linearise
 from edge.sources.framed import FILE_PLANES, Chunk, Framed
 from edge.sources.settings import Settings
 from edge.sources.source import Source
@@ -71,11 +71,9 @@ class Simulated(Framed):
             for bits in _detect(flux, stop - start, self.rng):
                 yield np.packbits(bits, axis=1, bitorder="little")
 
-    def counts(self, light: np.ndarray, planes: int, open_planes: np.ndarray | None = None) -> np.ndarray:
-        """One exposure of a still scene, summed on the sensor over each pixel's open planes."""
-        return Jots(self.dark).counts(
-            self.flux(light, planes), planes if open_planes is None else open_planes, self.rng
-        )
+    def counts(self, light: np.ndarray, planes: int, summed: Array) -> np.ndarray:
+        """A still scene's counts in `summed` of an exposure's planes: one number, or one for each pixel."""
+        return Jots(self.dark).counts(self.flux(light, planes), summed, self.rng)
 
 
 def _detect(flux: np.ndarray, planes: int, rng: np.random.Generator) -> Iterator[np.ndarray]:

@@ -66,7 +66,8 @@ def test_a_mask_is_merged_unless_it_is_another_sensors(tmp_path):
 def test_the_command_remembers_how_the_camera_is_read(tmp_path, cli):
     planes = np.broadcast_to(MASK[:, :64], (4096, 64, 64))
     np.packbits(planes, axis=2, bitorder="little").tofile(path := tmp_path / "dark.bin")
-    options = "--format swissspad2 --width 64 --height 64 --rate 5000 --crop 0,2,60,50 --rotate 90 --fov 70".split()
+    options = ["--format=swissspad2", "--width=64", "--height=64", "--rate=5000"]
+    options += ["--crop=0,2,60,50", "--rotate=90", "--fov=70"]
     printed = cli("dark", path, "-o", tmp_path / "camera.npz", *options).stdout
     expected = np.rot90(MASK[2:52, :60], -1)
     assert f"hot pixels   {expected.sum()} " in printed

@@ -116,7 +116,7 @@ def test_a_width_of_123(tmp_path, read, bits):
 def test_a_wrong_description_is_named(tmp_path, text):
     npy(tmp_path, np.zeros((4, 8, 2), np.uint8))
     (tmp_path / "transforms.json").write_text(text)
-    with pytest.raises(edge.EdgeError, match="transforms.json"):
+    with pytest.raises(edge.EdgeError, match=r"transforms\.json"):
         edge.open(tmp_path, planes=4)
 
 

@@ -11,7 +11,7 @@ import tty
 import zlib
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -33,7 +33,7 @@ def packet(number, **changes):
 
 def parse(stream, cuts=()):
     parser, edges = Parser(), [0, *sorted(cuts), len(stream)]
-    return [item for a, b in zip(edges, edges[1:], strict=False) for item in parser.feed(stream[a:b])]
+    return [item for a, b in pairwise(edges) for item in parser.feed(stream[a:b])]
 
 
 def framed(body):

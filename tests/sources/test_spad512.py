@@ -4,7 +4,7 @@ import socket
 import threading
 import time
 from contextlib import contextmanager, suppress
-from itertools import islice
+from itertools import islice, pairwise
 
 import numpy as np
 import pytest
@@ -62,7 +62,7 @@ def take(address, count):
 @given(st.lists(st.one_of(st.integers(1, 32771), st.integers(32760, 32771)), max_size=6))
 def test_any_split_of_pixels_that_spell_the_trailer(cuts):
     reply, edges = good(0)[0], [0, *sorted(cuts), None]
-    pieces = [step for a, b in zip(edges, edges[1:], strict=False) for step in (reply[a:b], 0.002)]
+    pieces = [step for a, b in pairwise(edges) for step in (reply[a:b], 0.002)]
     with camera(pieces, good(1)) as (address, _):
         assert take(address, 2) == [(frame(0), 0), (frame(1), 0)]
 

@@ -15,7 +15,8 @@ import numpy as np
 
 from edge.engines.models import Models
 from edge.errors import EdgeError
-from edge.sensor import slice_bounds
+from edge.sources.arrays import open_planes
+from edge.sources.settings import tiled
 from edge.sources.simulated import Simulated
 from edge.sources.wire import Packet
 from edge.tools.cameras.shoot import Shoot, announce, wait_until
@@ -83,12 +84,8 @@ def _payloads(camera: Simulated, format: str) -> Iterator[tuple[int, int, bytes,
         for exposure in camera:
             yield from ((each, 1, part.tobytes(), b"") for part in exposure.data.reshape(-1, each * size))
         return
-    mask, open_planes, bits = b"", None, 8 if planes < 256 else 16
-    if format == "snapshot":
-        code, (rows, columns) = Models().mask(), np.indices(camera.sensor.shape) % 8
-        mask, open_planes = (
-            np.packbits(code).tobytes(),
-            np.tensordot(np.diff(slice_bounds(planes)), code, 1)[rows, columns],
-        )
+    code, bits = Models().mask() if format == "snapshot" else None, 8 if planes < 256 else 16
+    mask = b"" if code is None else np.packbits(code).tobytes()
+    summed = planes if code is None else tiled(open_planes(planes, code), camera.sensor.shape)
     for light in camera.scene:
-        yield planes, bits, camera.counts(light, planes, open_planes).astype(f"<u{bits // 8}").tobytes(), mask
+        yield planes, bits, camera.counts(light, planes, summed).astype(f"<u{bits // 8}").tobytes(), mask

@@ -69,7 +69,7 @@ def _frames(camera: Simulated, light: np.ndarray, bits: int, frames: int, correc
         return
     planes = spad512_planes(bits)
     for _ in range(frames):
-        counts = camera.counts(light, planes * frames, np.asarray(planes))
+        counts = camera.counts(light, planes * frames, planes)
         if corrected:
             counts = np.rint(-planes * np.log1p(-np.minimum(counts, planes - 1 / 3) / planes))
         yield counts.astype("<u2" if bits > 8 or corrected else np.uint8)
