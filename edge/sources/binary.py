@@ -29,7 +29,7 @@ def open_source(files: Files, settings: Settings) -> Source:
     if settings.format is None and re.fullmatch(r"(top|btm)\d+", files.first.stem.lower()):
         raise EdgeError(f"{files.root} is named like a gated capture, which is not supported; if not, give --format.")
     format = files.first_result(
-        lambda path: settings.choose_format(files.root, _likely(path, settings), FORMATS), EdgeError, patience=2.0
+        lambda path: settings.choose_format(files.root, _likely(path), FORMATS), EdgeError, patience=2.0
     )
     frame = bin_sensor(format, settings.height or settings.known.height, settings.width or settings.known.width)
     load = _load_sparse if format == "spad512-sparse" else partial(_load, frame.stored // 8, format == "spad512")
@@ -37,7 +37,7 @@ def open_source(files: Files, settings: Settings) -> Source:
     return recording(files, settings, load, lambda stack: Layout(format, frame))
 
 
-def _likely(path: Path, settings: Settings) -> list[str]:
+def _likely(path: Path) -> list[str]:
     size, words = path.stat().st_size, np.fromfile(path, WORD, 2**18)
     if size % SPAD512_BYTES == len(TRAILER) and _ends_in_trailer(path, size):
         return ["spad512"]
@@ -45,10 +45,12 @@ def _likely(path: Path, settings: Settings) -> list[str]:
     if len(steps) >= 3 and (steps[:3] > 0).all() and (steps == 1).mean() >= 0.5:
         return ["swissspad2-stream"]
     # Packed planes dark enough to stay under the marker are mostly zero words.
-    if len(words) and words.max() == SPARSE_END and (words == 0).sum() <= (words == SPARSE_END).sum():
+    markers = (words == SPARSE_END).sum()
+    positions = not len(words) or ((words <= SPARSE_END).mean() > 0.99 and (words == 0).sum() <= markers + 1)
+    if positions and markers:
         return ["spad512-sparse"]
     vendor_name = re.fullmatch(r"RAW(\d{5}|_\d+)", path.stem.upper())
-    if len(words) and (size == 1000 * SPAD512_BYTES or (vendor_name and size != SWISSSPAD2_FILE)):
+    if not positions and (size == 1000 * SPAD512_BYTES or (vendor_name and size != SWISSSPAD2_FILE)):
         return ["spad512"]
     return ["swissspad2", "swissspad2-full", "spad512"]
 

@@ -100,6 +100,15 @@ def test_sparse_is_inferred_with_its_empty_and_unfinished_frames(tmp_path, read,
     assert "last 5 bytes" in caplog.text
 
 
+def test_a_damaged_or_unfinished_sparse_file_is_not_taken_for_planes(tmp_path, read, bits):
+    cube = bits(2, 512, 512)
+    (tmp_path / "RAW00000.bin").write_bytes(sparse(cube) + b"\xff" * 4)
+    assert np.array_equal(read(tmp_path, planes=1), cube)
+    (tmp_path / "RAW00000.bin").write_bytes(sparse(cube)[:65536])
+    with pytest.raises(edge.EdgeError, match="--format"):
+        edge.open(tmp_path, planes=1)
+
+
 def test_only_a_real_trailer_is_removed(tmp_path, read, bits, caplog):
     cube = bits(2, 512, 512)
     (tmp_path / "reply.bin").write_bytes(spad512(cube) + b"DONE")
