@@ -6,11 +6,17 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from edge.errors import EdgeError
+
 MODEL = Path("/proc/device-tree/model")
 TEGRA_RELEASE = Path("/etc/nv_tegra_release")
 GPU_DEVICES = (Path("/dev/nvidiactl"), Path("/proc/driver/nvidia"), Path("/dev/dxg"))  # the last is WSL's
 MONITORS = Path("/sys/bus/i2c/drivers/ina3221")
 INPUT_RAILS = ("VDD_IN", "VDD_GPU_SOC", "VDD_CPU_CV", "VIN_SYS_5V0")  # Orin Nano and NX have the first; AGX, the rest
+
+
+class UnusableGpu(EdgeError):
+    """The GPU, or its software, cannot run anything. A wrong engine or a bad option is a plain `EdgeError`."""
 
 
 def jetson() -> str | None:

@@ -80,7 +80,7 @@ class Entry:
             try:
                 return load(self.read())  # another process may have made it meanwhile
             except FileNotFoundError:
-                log.info("Building %s; it is kept in %s.", what, folder())
+                log.info("Building %s (cached in %s).", what, folder())
             except Stale as reason:
                 log.info("Rebuilding %s: %s.", what, reason)
             self.write(content := make())

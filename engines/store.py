@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, SupportsInt
 
+from edge.board import UnusableGpu
 from edge.cache import Entry, Stale, digest
 from edge.engines import trt
 from edge.engines.models import Models
 from edge.engines.scales import read_calibration
-from edge.errors import EdgeError
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -62,7 +62,7 @@ class Store:
         try:
             return entry.get(f"the {recipe.name} engine, which can take minutes", make, load)
         except Stale as reason:
-            raise EdgeError(
-                f"The {recipe.name} engine was built, but {reason}; "
-                "install a TensorRT that supports this GPU, or use --backend cpu."
+            raise UnusableGpu(
+                f"The new {recipe.name} engine is of no use, as {reason}; install a TensorRT that supports this GPU "
+                "(on an H100 or H200, `tensorrt` or TensorRT-RTX 1.4)."
             ) from None

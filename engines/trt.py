@@ -10,6 +10,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, SupportsInt
 
+from edge.board import UnusableGpu
 from edge.cache import Entry, Stale
 from edge.errors import EdgeError
 
@@ -17,7 +18,7 @@ RTX = find_spec("tensorrt") is None
 trt: Any = import_module("tensorrt_rtx" if RTX else "tensorrt")
 VERSION = f"{'TensorRT-RTX' if RTX else 'TensorRT'} {trt.__version__}"
 if not RTX and tuple(map(int, trt.__version__.split(".")[:2])) < (10, 3):
-    raise EdgeError(f"{VERSION} is too old; install 10.3 or later (on a Jetson, JetPack 6.2 or later).")
+    raise UnusableGpu(f"{VERSION} is too old; install 10.3 or later (on a Jetson, JetPack 6.2 or later).")
 
 
 class _Log(trt.ILogger):
@@ -39,10 +40,17 @@ class _Log(trt.ILogger):
 _log = _Log()  # TensorRT keeps the first logger that it is given for the life of the process
 
 
+def _start(kind: Any) -> Any:
+    try:
+        return kind(_log)
+    except TypeError:  # how the bindings report a null pointer
+        raise UnusableGpu(f"{VERSION} does not start ({_log}); install one that suits this GPU and driver.") from None
+
+
 def build(model: bytes, name: str, timings: Entry) -> bytes:
     """A strongly typed engine: the model's own types and Q/DQ nodes decide every precision."""
     _log.lines.clear()
-    builder = trt.Builder(_log)
+    builder = _start(trt.Builder)
     network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = trt.OnnxParser(network, _log)
     if not parser.parse(model):
@@ -79,7 +87,7 @@ class Engine:
         _log.lines.clear()
         self.parts: list[Any] = []  # each must outlive those after it
         try:
-            engine = self._keep(self._keep(trt.Runtime(_log)).deserialize_cuda_engine(content))
+            engine = self._keep(self._keep(_start(trt.Runtime)).deserialize_cuda_engine(content))
             size = engine.device_memory_size_v2
             workspace = self._keep(allocate(max(size, 1)))
             self.context = self._create_context(engine, compiled)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from edge.errors import EdgeError
+from edge.board import UnusableGpu
 from edge.kernels import curves, twin
 from edge.kernels.tables import Tables
 
@@ -113,7 +113,7 @@ def find_nvcc() -> str | None:
 def compile_kernels(architecture: str) -> bytes:
     """A cubin for an architecture such as sm_87."""
     if (nvcc := find_nvcc()) is None:
-        raise EdgeError(
+        raise UnusableGpu(
             "nvcc is needed once, to compile the kernels; install the CUDA toolkit (on a Jetson, "
             "`sudo apt install nvidia-jetpack`) or copy the cache folder of an identical machine."
         )
@@ -122,5 +122,7 @@ def compile_kernels(architecture: str) -> bytes:
         command = [nvcc, "-cubin", f"-arch={architecture}", "-std=c++17", "-lineinfo", "kernels.cu"]
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
         if done.returncode:
-            raise EdgeError(f"{nvcc} failed; install the CUDA toolkit that goes with this GPU. It said:\n{done.stderr}")
+            raise UnusableGpu(
+                f"{nvcc} failed; install the CUDA toolkit that goes with this GPU. It said:\n{done.stderr}"
+            )
         return Path(folder, "kernels.cubin").read_bytes()

@@ -35,8 +35,9 @@ def test_a_warm_start_builds_nothing_writes_nothing_and_imports_no_onnx(standin,
     assert any(path.suffix == (".jit" if rtx else ".cache") for path in files)
     # The stand-in itself imports ONNX Runtime; the product does so only through `reference`.
     check = "assert not {'onnx', 'edge.engines.reference', 'filelock', 'torch'} & set(sys.modules)"
-    warm = standin("-c", START + check, STANDIN_RTX=rtx).stderr
-    assert "uilding" not in warm and "agrees" not in warm
+    no_nvcc = "from edge.kernels import launcher; launcher.find_nvcc = lambda: None"
+    warm = standin("-c", no_nvcc + START + check, STANDIN_RTX=rtx).stderr
+    assert "Running on Stand-in" in warm and "uilding" not in warm and "agrees" not in warm
     assert files == {path: path.stat().st_mtime_ns for path in (tmp_path / "cache").iterdir()}
 
 
@@ -68,21 +69,19 @@ def test_two_processes_build_one_engine(standin):
     assert "".join(logs).count("Building the spft engine") == 1
 
 
-@pytest.mark.parametrize(
-    ("setting", "expected"),
-    [
-        ("STANDIN_BUILD_FAILS", "could not build the spft engine.*Its log: no tactic"),
-        ("STANDIN_DECLINES", "will not load it .unsupported compute capability.; install a TensorRT that supports"),
-    ],
-)
-def test_a_failed_build_shows_the_log_leaves_no_engine_and_does_not_fall_back(standin, tmp_path, setting, expected):
-    assert re.search(expected, standin("-c", START, status=1, **{setting: "no tactic"}).stderr)
+def test_a_failed_build_shows_the_log_leaves_no_engine_and_does_not_fall_back(standin, tmp_path):
+    error = standin("-c", START, status=1, STANDIN_BUILD_FAILS="no tactic").stderr
+    assert re.search("could not build the spft engine.*Its log: no tactic", error)
     assert not list(tmp_path.glob("cache/*.engine"))
 
 
 @pytest.mark.parametrize(
     ("setting", "reason"),
-    [({"STANDIN_NO_DEVICE": "1"}, "CUDA does not start"), ({"STANDIN_TENSORRT": "8.6.2"}, "too old")],
+    [
+        ({"STANDIN_NO_DEVICE": "1"}, "CUDA does not start"),
+        ({"STANDIN_TENSORRT": "8.6.2"}, "too old"),
+        ({"STANDIN_DECLINES": "1"}, "will not load it (unsupported compute capability)"),
+    ],
 )
 def test_an_unusable_gpu_is_a_notice_on_a_desktop_and_an_error_on_a_jetson(standin, setting, reason):
     desktop = standin("-c", START + "assert pipeline.backend.name == 'cpu'", **setting).stderr

@@ -45,6 +45,7 @@ def test_build_on_the_cpu_reads_a_source_and_says_there_is_nothing_to_build(cli,
     [
         ("--size 512", "a width and a height"),
         ("--size 99999x99999", "8 to 4096"),
+        ("--size 4096x4096 --planes 100000", "too large to simulate"),
         ("--planes 0", "must be positive"),
         ("--photons -1", "must be positive"),
         ("cube.npy --size 8x8", "not both"),

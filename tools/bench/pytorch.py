@@ -1,5 +1,6 @@
 """A plan in PyTorch, as fast as a careful user would make it: the same weights, and the twin's own formulas."""
 
+import warnings
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
@@ -25,7 +26,8 @@ def network(plan: Plan, stage: Stage, preset: str, device: str) -> Callable[...,
     """From the plan's tensors to the plan's tensors. The `paper` presets have no trained weights, and need none."""
     module = export.load(stage.name, plan.models) if preset == "edge" else networks.build(stage.name, preset).eval()
     module = module.requires_grad_(False).to(device, torch.float32 if device == "cpu" else torch.float16)
-    module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    for weight in module.parameters():
+        weight.data = weight.data.contiguous(memory_format=torch.channels_last) if weight.ndim == 4 else weight.data
     height, width = plan.sensor.shape
     padding = (0, -width % module.stride, 0, -height % module.stride)
 
@@ -73,6 +75,7 @@ def on_gpu(plan: Plan, preset: str = "edge", compiled: bool = False, graphed: bo
     torch.backends.cudnn.benchmark = True
     compute = whole(plan, preset, "cuda")
     if compiled:
+        warnings.filterwarnings("ignore", ".*lru_cache")  # array_api_compat's, which traces correctly
         compute = torch.compile(compute, mode="max-autotune-no-cudagraphs", dynamic=False)
     dtype = torch.uint8 if plan.sensor.kind in ("planes", "colour") else torch.int32
     staged = torch.zeros(plan.sensor.data_shape, dtype=dtype, pin_memory=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import count, islice
+from itertools import cycle, islice
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from edge.simulator import hot_pixels
 from edge.sources.source import Source
 
 HELD_BYTES = 64 << 20  # more than a processor's cache
+LARGEST_SIMULATED = 2 << 30
 HOT_SHARE = 0.04
 
 
@@ -22,8 +23,9 @@ class Workload(Source):
     exposures: list[np.ndarray]
 
     def __iter__(self) -> Iterator[Exposure]:
-        for sequence in count():
-            yield Exposure(self.exposures[sequence % len(self.exposures)], sequence, sequence * self.sensor.duration)
+        # Each keeps its sequence number, or a repeat would pass for a frozen sensor.
+        for tick, (sequence, data) in enumerate(cycle(enumerate(self.exposures))):
+            yield Exposure(data, sequence, tick * self.sensor.duration)
 
 
 def recorded(source: Source) -> Workload:
@@ -35,6 +37,8 @@ def recorded(source: Source) -> Workload:
 
 def simulated(sensor: Sensor, photons: float) -> Workload:
     """A moving night scene with hot pixels, for a sensor of packed planes."""
+    if np.prod(sensor.data_shape) > LARGEST_SIMULATED:
+        raise EdgeError("An exposure of over 2 GiB is too large to simulate; lower --planes or --size.")
     rng, (height, width) = np.random.default_rng(0), sensor.index.shape
     light = street(height, width, rng) * photons / sensor.planes
     dark = hot_pixels(rng.random((height, width)) < HOT_SHARE, rng)
