@@ -9,26 +9,23 @@ from edge.simulator import chance_below
 
 LATE, TOO_DARK, SATURATED, FROZEN, NON_FINITE = "late", "too dark", "saturated", "frozen sensor", "non-finite output"
 
-SAMPLE_SIDE, REGION_SIDE = 64, 8  # the sample is a grid of pixels, in a coarser grid of regions
+SAMPLE_SIDE = 64  # the sample is a grid of pixels
+FINE_SIDE, REGION_SIDE = 128, 8  # where that looks dark, a finer one is compared across a grid of regions
 SIGMAS = 3.5
 UNSEEN_HOT = 0.02  # counts per pixel, from hot pixels that an exposure is too short to reveal
 # With no dark frame, the most that a SPAD is taken to count in the dark.
 ASSUMED_DARK_RATE, LEAST_ASSUMED_DARK = 24.0, 0.062  # per second, per exposure
 COLOUR_DARK = 2.0  # in the sum of three 8-bit channels
 MOST_HOT = 0.15  # a larger share of bright pixels is light
-LEAST_F_RATIO, LEAST_CONTRAST = 2.3, 0.2  # between regions; chance reaches the first once in 10⁷ exposures
+LEAST_F_RATIO, LEAST_CONTRAST = 2.3, 0.15  # between regions; chance reaches the first once in 10⁷ exposures
 STUCK_PLANES, STUCK_SHARE = 16, 0.1
 
 
 class Judge:
     def __init__(self, sensor: Sensor, bad: np.ndarray) -> None:
         self.sensor = sensor
-        height, width = sensor.index.shape
-        rows, columns = (np.linspace(0, side - 1, min(side, SAMPLE_SIDE)).astype(np.intp) for side in (height, width))
-        self.grid = (rows[:, None] * width + columns).ravel()
-        self.grid_regions = (
-            rows[:, None] * REGION_SIDE // height * REGION_SIDE + columns * REGION_SIDE // width
-        ).ravel()
+        self.grid, _ = _grid(*sensor.index.shape, SAMPLE_SIDE)
+        self.fine_grid = _grid(*sensor.index.shape, FINE_SIDE)
         self.planes = sensor.planes
         if sensor.kind == "snapshot" and sensor.mask is not None:
             self.planes = int(np.tensordot(np.diff(slice_bounds(sensor.planes)), sensor.mask, axes=1).min())
@@ -40,7 +37,7 @@ class Judge:
 
     def set_bad(self, bad: np.ndarray) -> None:
         self.good = np.flatnonzero(~bad.take(self.grid))
-        self.regions = self.grid_regions[self.good]
+        self.fine, self.regions = self.fine_grid[:, ~bad.take(self.fine_grid[0])]
         self.dark = self._dark_counts()
         self.ceiling = math.ceil(self.dark + 3 * math.sqrt(self.dark) + 1)  # above it, a count is light or a hot pixel
 
@@ -56,7 +53,7 @@ class Judge:
         # One plane over and over leaves every pixel empty or full.
         if self.planes >= STUCK_PLANES and full > STUCK_SHARE * sample.size and full == np.count_nonzero(sample):
             return FROZEN
-        if not self._is_lit(sample):
+        if sample.size < 2 * REGION_SIDE or not (self._is_lit(sample) or self._shows_a_scene(raw)):
             return TOO_DARK
         # Shot noise never repeats, though an ordinary video file may well show one picture twice.
         repeated = counts == last_counts and sequence != last_sequence
@@ -66,14 +63,14 @@ class Judge:
         bright = np.count_nonzero(sample > self.ceiling)
         if bright > MOST_HOT * sample.size:
             return True
-        if sample.size < 2 * REGION_SIDE:
-            return False
         clipped, dim = np.minimum(sample, self.ceiling), sample.size - bright
         mean = (int(clipped.sum()) - bright * self.ceiling) / dim
-        return bool(mean > self.dark + SIGMAS * math.sqrt(self.dark / dim)) or self._shows_a_scene(clipped)
+        return bool(mean > self.dark + SIGMAS * math.sqrt(self.dark / dim))
 
-    def _shows_a_scene(self, sample: np.ndarray) -> bool:
+    def _shows_a_scene(self, raw: np.ndarray) -> bool:
         """Dark counts and hot pixels are scattered evenly, so regions that differ beyond chance show light."""
+        counts = raw.take(self.fine)
+        sample = np.minimum(counts, int(np.median(counts)) + 2)  # so that hot pixels weigh little
         sizes = np.bincount(self.regions)
         means = np.bincount(self.regions, sample) / np.maximum(sizes, 1)
         mean, regions = sample.mean(), np.count_nonzero(sizes)
@@ -94,6 +91,13 @@ class Judge:
             return float(sensor.dark_rate.take(self.grid[self.good]).mean()) * seconds + UNSEEN_HOT
         misread = self.planes * (1 - float(chance_below(0.5, sensor.read_noise)))
         return max(ASSUMED_DARK_RATE * seconds, LEAST_ASSUMED_DARK) + misread
+
+
+def _grid(height: int, width: int, side: int) -> np.ndarray:
+    """Two rows: evenly spread pixels, and the region of each."""
+    rows, columns = (np.linspace(0, size - 1, min(size, side)).astype(np.intp) for size in (height, width))
+    regions = rows[:, None] * REGION_SIDE // height * REGION_SIDE + columns * REGION_SIDE // width
+    return np.stack([rows[:, None] * width + columns, regions]).reshape(2, -1)
 
 
 def is_finite(values: np.ndarray) -> bool:

@@ -24,9 +24,10 @@ def test_a_tenth_of_a_photon_is_valid_and_a_capped_lens_is_not(film, outputs, pl
     assert reasons(cube, planes, outputs) == ["too dark", "too dark", "", "", "too dark"]
 
 
-def test_a_scene_shows_through_more_dark_counts_than_light_when_they_are_assumed(film):
-    cube = film([0, 0.5], SHAPE, 3000, hot=0.05, dark=0.2)
-    assert reasons(cube, 3000) == ["too dark", ""]
+@pytest.mark.parametrize(("photons", "dark"), [(0.25, 0), (0.5, 0.2)])
+def test_a_scene_is_valid_below_the_dark_level_assumed_for_a_long_exposure(film, photons, dark):
+    cube = film([0, photons], SHAPE, 256, hot=0.05, dark=dark)
+    assert reasons(cube, 256, rate=6400) == ["too dark", ""]
 
 
 def test_a_measured_dark_rate_is_what_light_must_exceed(film):

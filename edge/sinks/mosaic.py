@@ -58,7 +58,7 @@ def _columns(tiles: int, width: int, height: int) -> int:
 
     def cost(columns: int) -> float:
         rows = -(-tiles // columns)
-        return abs(math.log(columns * width / (rows * height) / (16 / 9))) + 0.7 * (rows * columns - tiles)
+        return abs(math.log(columns * width / (rows * height) / (16 / 9))) + rows * columns - tiles
 
     return min(range(min(tiles, 2), tiles + 1), key=cost)
 
