@@ -24,8 +24,8 @@ STUCK_PLANES, STUCK_SHARE = 16, 0.1
 class Judge:
     def __init__(self, sensor: Sensor, bad: np.ndarray) -> None:
         self.sensor = sensor
-        self.grid, _ = _grid(*sensor.index.shape, SAMPLE_SIDE)
-        self.fine_grid = _grid(*sensor.index.shape, FINE_SIDE)
+        self.grid, _ = _grid(SAMPLE_SIDE, *sensor.index.shape)
+        self.fine_grid = _grid(FINE_SIDE, *sensor.index.shape)
         self.planes = sensor.planes
         if sensor.kind == "snapshot" and sensor.mask is not None:
             self.planes = int(np.tensordot(np.diff(slice_bounds(sensor.planes)), sensor.mask, axes=1).min())
@@ -93,7 +93,7 @@ class Judge:
         return max(ASSUMED_DARK_RATE * seconds, LEAST_ASSUMED_DARK) + misread
 
 
-def _grid(height: int, width: int, side: int) -> np.ndarray:
+def _grid(side: int, height: int, width: int) -> np.ndarray:
     """Two rows: evenly spread pixels, and the region of each."""
     rows, columns = (np.linspace(0, size - 1, min(size, side)).astype(np.intp) for size in (height, width))
     regions = rows[:, None] * REGION_SIDE // height * REGION_SIDE + columns * REGION_SIDE // width
