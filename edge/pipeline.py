@@ -12,12 +12,13 @@ import numpy as np
 
 from edge.backends import open_backend
 from edge.engines.models import Models
+from edge.engines.scales import brightness, valid_light
 from edge.errors import EdgeError
 from edge.outputs import DEPTHS
-from edge.plan import default_outputs, plan
+from edge.plan import default_outputs, plan, tensors_of
 from edge.result import Result
 from edge.sensor import Exposure, Sensor
-from edge.validity import FROZEN, LATE, NON_FINITE, Judge, is_finite
+from edge.validity import FROZEN, LATE, NON_FINITE, UNCALIBRATED, Judge, is_finite
 
 TIMED_RUNS = 5
 KEPT_BYTES = 31 << 20  # just under the most that glibc will adapt to
@@ -56,6 +57,10 @@ class Pipeline:
         self.live = deadline is not None  # whether it must never wait for the hot-pixel tracker; the loop sets this
         stored = Models(None if models is None else Path(models), precision)
         self.plan = plan(self.sensor, (*self.outputs, "raw"), stored)
+        self._int8_light = None
+        if precision == "int8" and self.plan.networks:
+            self._int8_light = valid_light(stored, [stage.name for stage in self.plan.networks])
+            self.plan = plan(self.sensor, (*self.plan.outputs, *{"light"} & tensors_of(sensor)), stored)
         self.backend = open_backend(backend, self.plan)
         self._judge = Judge(self.sensor, self.plan.tables.bad)
         repairs = "slices" in self.outputs or any(stage.name == "repair" for stage in self.plan.stages)
@@ -103,6 +108,8 @@ class Pipeline:
     def _conclude(self, exposure: Exposure, tensors: dict[str, np.ndarray], bad: np.ndarray) -> Result:
         outputs = {name: tensors[name] for name in self.outputs}
         reason = self._judge(tensors["raw"], exposure.sequence, self.live)
+        if not reason and self._int8_light and not self._int8_light[0] <= brightness(tensors) <= self._int8_light[1]:
+            reason = UNCALIBRATED
         # A backend may have looked already, where that is quicker than a pass over host memory.
         if not reason and not (tensors["finite"] if "finite" in tensors else all(map(is_finite, outputs.values()))):
             reason = NON_FINITE

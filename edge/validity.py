@@ -8,6 +8,7 @@ from edge.sensor import Sensor, slice_bounds
 from edge.simulator import chance_below
 
 LATE, TOO_DARK, SATURATED, FROZEN, NON_FINITE = "late", "too dark", "saturated", "frozen sensor", "non-finite output"
+UNCALIBRATED = "outside the calibrated light"
 
 SAMPLE_SIDE = 64  # the sample is a grid of pixels
 FINE_SIDE, REGION_SIDE = 128, 8  # where that looks dark, a finer one is compared across a grid of regions

@@ -40,7 +40,7 @@ def fold_constants(model: onnx.ModelProto) -> None:
                 continue
         if node.op_type == "Shape" or constants.keys() >= set(inputs):
             feeds = {name: _value(constants.get(name), types[name]) for name in inputs}
-            value = ReferenceEvaluator(node, opsets={"": opset}).run(None, feeds)[0]
+            (value,) = ReferenceEvaluator(node, opsets={"": opset}).run(None, feeds)
             constants[made] = numpy_helper.from_array(np.asarray(value), made)
             graph.initializer.append(constants[made])
             types[made] = helper.make_tensor_type_proto(constants[made].data_type, constants[made].dims)

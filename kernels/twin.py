@@ -45,7 +45,7 @@ def invert_response(tables: Tables, repaired: Array) -> Array:
 
 
 def anscombe(tables: Tables, repaired: Array) -> Array:
-    return curves.anscombe(array_namespace(repaired).sum(repaired, axis=-3), tables.full)
+    return curves.anscombe(array_namespace(repaired).sum(repaired, axis=-3), float(tables.full))
 
 
 def invert_anscombe(tables: Tables, denoised: Array) -> Array:
@@ -63,7 +63,8 @@ def measure_light(tables: Tables, stabilised: Array) -> Array:
     gain = xp.clip(xp.mean(stabilised, axis=(-2, -1)), min=DIMMEST)
     samples = tables.full / tables.sensor.max_count
     level = xp.clip(_unbiased(tables, gain) - float(tables.dark.mean()), min=DIMMEST / samples)
-    return xp.stack([gain, gain / tables.anscombe_top, level, level * samples], axis=-1)
+    light = xp.stack([gain, gain / tables.anscombe_top, level, level * samples], axis=-1)
+    return xp.astype(light, xp.float32)  # NumPy 1 widens scalars
 
 
 def snr_map(tables: Tables, intensity: Array) -> Array:

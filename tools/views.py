@@ -1,6 +1,7 @@
 """Random views of a picture: crops, motion and lighting."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
@@ -38,7 +39,8 @@ class View:
         return cv2.resize(window[:, ::-1] if self.mirrored else window, size[::-1], interpolation=interpolation)
 
 
-def log_uniform(rng: np.random.Generator, low: float, high: float, size: int | None = None) -> np.ndarray:
+def log_uniform(rng: np.random.Generator, low: float, high: float, size: int | None = None) -> Any:
+    """One number, or an array of `size`."""
     return np.exp(rng.uniform(np.log(low), np.log(high), size))
 
 

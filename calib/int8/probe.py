@@ -12,6 +12,8 @@ from edge.engines.quantize import CHANNEL_AXES, multiply_adds, quantizable, quan
 from edge.engines.reference import as_function
 from edge.engines.scales import Layer
 
+NEGLIGIBLE = 0.0005  # of a network's multiply-adds: INT8 could only cost accuracy there
+
 
 @dataclass
 class Site:
@@ -42,7 +44,7 @@ class Probe:
         sites: dict[str, Site] = {}
         for nodes in readers.values():
             sites.setdefault(nodes[0].input[1], Site([node.input[1] for node in nodes])).nodes.extend(nodes)
-        self.sites = list(sites.values())
+        self.sites = [site for site in sites.values() if self.cost(site) > NEGLIGIBLE * sum(self.costs.values())]
 
     def cost(self, site: Site) -> int:
         return sum(self.costs[node.output[0]] for node in site.nodes)
@@ -85,8 +87,8 @@ class Probe:
     ) -> Callable[..., Sequence[np.ndarray]]:
         nodes = list(nodes)
         weights = [self.stored[name] for name in {name for node in nodes for name in node.input} & self.stored.keys()]
-        ends = ([self.values[name] for name in names] for names in (inputs, outputs))
-        graph = helper.make_graph(nodes, "part", *ends, weights)  # type: ignore[call-overload, misc, arg-type]
+        entries, exits = ([self.values[name] for name in names] for names in (inputs, outputs))
+        graph = helper.make_graph(nodes, "part", entries, exits, weights)
         model = helper.make_model(graph, opset_imports=self.model.opset_import, ir_version=self.model.ir_version)
         quantize(model, layers)
         return as_function(widen(model))

@@ -86,7 +86,7 @@ def _network(outcome: Outcome) -> str:
     return (
         f"<details><summary><b>{outcome.stage.name}</b>: {outcome.int8_multiply_adds / outcome.multiply_adds:.0%} of "
         f"multiply-adds in INT8; {kept} of {len(outcome.findings)} layers stay FP16 for the budget</summary>"
-        f"<p>Another {never:.0%} is never INT8: attention's own products, and layers under 16 channels wide.</p>"
+        f"<p>Another {never:.0%} is never INT8: attention's own products, and layers too narrow or small to gain.</p>"
         f"{_table(('Layer', 'Multiply-adds', 'Share of budget, alone in INT8', 'Runs in'), rows())}</details>"
     )
 

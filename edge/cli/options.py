@@ -28,7 +28,7 @@ class NetworkOptions:
     def pipeline(self, sensor: "Sensor", **settings: Any) -> "Pipeline":
         from edge.pipeline import Pipeline
 
-        return Pipeline(sensor, **asdict(self) | {"outputs": self.names} | settings)
+        return Pipeline(sensor, **{**asdict(self), "outputs": self.names, **settings})
 
 
 def expand_groups(command: Callable[..., None]) -> Callable[..., None]:

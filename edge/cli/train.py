@@ -1,6 +1,7 @@
 """`photon-edge train` and `photon-edge export`."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -43,7 +44,7 @@ def train(
         raise EdgeError("A new --mask changes all of CompDAE; train `compdae`, without --stages.")
     sets, changes = Data(data), _parse(change)
     shares = {name: share for name, (_, share) in run.RECIPES.items()} if network == "all" else {network: 1.0}
-    _make_room(out, list(shares), overwrite)
+    _make_room(out, shares, overwrite)
     if mask:
         store_mask(mask, out)
     with run.training_device() as device:
@@ -74,7 +75,7 @@ def export(
         print(f"Wrote {out / name}.onnx{'' if preset == 'edge' else ', untrained'}.")
 
 
-def _make_room(out: Path, names: list[str], overwrite: bool) -> None:
+def _make_room(out: Path, names: Iterable[str], overwrite: bool) -> None:
     for name in names:
         if (out / f"{name}.onnx").exists() and not overwrite:
             raise EdgeError(f"{out / name}.onnx exists; choose another --out, or add --overwrite.")

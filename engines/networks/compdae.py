@@ -102,7 +102,7 @@ class CompDAE(Network):
         return (
             self.frames(features, snapshot, light),
             self.edge_decoder(features).float().sigmoid(),
-            resize(self.class_decoder(scene), size).argmax(dim=1, keepdim=True).int(),
+            _likeliest(resize(self.class_decoder(scene), size)),
             resize(self.log_depth(scene), size).clamp(-3, 7).exp() * lens[:, :, None, None],
         )
 
@@ -121,3 +121,9 @@ class CompDAE(Network):
 def _estimate(snapshot: Tensor, light: Tensor) -> Tensor:
     """The snapshot over its level, under a square root that evens out the noise."""
     return (snapshot / light[:, 2:3, None, None]).clamp(min=0).sqrt()
+
+
+def _likeliest(logits: Tensor) -> Tensor:
+    """`argmax` as two reductions, since TensorRT would make a TopK layer of it."""
+    numbers = logits.new_tensor(range(logits.shape[1]))[:, None, None]
+    return ((logits >= logits.amax(dim=1, keepdim=True)) * numbers).amax(dim=1, keepdim=True).int()

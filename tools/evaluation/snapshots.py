@@ -23,7 +23,8 @@ CANNY_SETTINGS = [(sigma, high / sigma) for sigma in (2, 3) for high in (90, 120
 def frames(trial: Trial) -> Iterator[Row]:
     for photons in _levels(trial):
         for path, rng in trial.each(sorted((trial.data.root / "sci").glob("*.mat")), f"frames at {photons}"):
-            video, scores, blurs = loadmat(path)["orig"].transpose(2, 0, 1) / np.float32(255), [], []
+            video = loadmat(path)["orig"].transpose(2, 0, 1) / np.float32(255)
+            scores, blurs = list[dict[str, float]](), []
             for clip in video.reshape(-1, SLICES, *video.shape[1:]):
                 made = trial.film(clip, 2 * photons, ["frames", "snapshot"], rng)
                 scale = clip.mean() * PLANES / (2 * photons)

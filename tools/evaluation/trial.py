@@ -41,7 +41,10 @@ class Trial:
 
     def each(self, files: Sequence[Path], description: str) -> Iterable[tuple[Path, np.random.Generator]]:
         """Each file with a seed of its own, so that its noise does not depend on what else is scored."""
-        for path in track(files[:: self.every], description, console=Console(stderr=True), transient=True):
+        console = Console(stderr=True)
+        for path in track(
+            files[:: self.every], description, console=console, transient=True, disable=not console.is_terminal
+        ):
             yield path, np.random.default_rng(zlib.crc32(path.name.encode()))
 
     def run(self, sensor: Sensor, data: np.ndarray, outputs: Sequence[str]) -> dict[str, np.ndarray]:

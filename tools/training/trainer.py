@@ -3,6 +3,7 @@
 import copy
 import logging
 import math
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -104,7 +105,7 @@ def fit(stage: Stage, budget: Budget, seed: int, checkpoint: Path, settings: str
     held_out = [stage.batch(Draw(0, index, True)) for index in range(HELD_OUT_BATCHES * (done < 1))]
     started, recent = time.monotonic() - seconds, []
 
-    with Progress(transient=True, disable=rank > 0) as display:
+    with Progress(transient=True, disable=rank > 0 or not sys.stdout.isatty()) as display:
         bar = display.add_task(stage.name, total=1)
         while done < 1:
             draw = Draw(seed + 1_000_003 * rank, count)

@@ -45,7 +45,10 @@ def stages(network: CompDAE, job: Job) -> Iterator[Stage]:
     def edge_example(draw: Draw) -> Batch:
         rng = draw.rng()
         path = job.data.pick(data.BOUNDARIES, rng, draw.held_out)
-        view, turns = View.random(data.grey(path).shape, EDGE_CROP, rng.choice([1, 1, 0.75, 1.2]), rng), rng.integers(4)
+        view, turns = (
+            View.random(data.grey(path).shape, EDGE_CROP, rng.choice([1, 1, 0.75, 1.2]), rng),
+            int(rng.integers(4)),
+        )
         picture, share = (np.rot90(view.picture(each), turns) for each in (data.grey(path), data.boundary_share(path)))
         return encode(np.ascontiguousarray(picture), rng).half(), tensor(share[None])
 

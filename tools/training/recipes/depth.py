@@ -33,9 +33,9 @@ def stages(network: Depth, job: Job) -> Iterator[Stage]:
 
     def example(draw: Draw) -> Batch:
         rng = draw.rng()
-        picture, log_depth, measured = depth_view(data.DEPTHS, label_size, job, draw, rng)
+        picture, *labels = depth_view(data.DEPTHS, label_size, job, draw, rng)
         image, log_depth, measured = (
-            torch.as_tensor(np.array(each), device=job.device)[None, None] for each in (picture, log_depth, measured)
+            torch.as_tensor(np.array(each), device=job.device)[None, None] for each in (picture, *labels)
         )
         if rng.random() > CLEAN_SHARE:
             level = float(log_uniform(rng, 0.07, 30))

@@ -23,7 +23,7 @@ def stages(network: SPFT, job: Job) -> Iterator[Stage]:
     def crop(draw: Draw, rng: np.random.Generator) -> np.ndarray:
         picture = data.grey(job.data.pick(data.TEXTURES, rng, draw.held_out))
         view = View.random(picture.shape, CROP, min(log_uniform(rng, 0.6, 2), 1), rng)
-        return np.rot90(view.picture(picture), rng.integers(4))[None]
+        return np.rot90(view.picture(picture), int(rng.integers(4)))[None]
 
     def batch(draw: Draw) -> Batch:
         rng, size = draw.rng(), 16 * job.scale
