@@ -33,7 +33,9 @@ def quantize(model: onnx.ModelProto, layers: Sequence[Layer]) -> None:
     by_weight = {weight: layer for layer in layers for weight in layer.weights}
     stored = {tensor.name: tensor for tensor in graph.initializer}
     convolved = {node.output[0] for node in graph.node if node.op_type == "Conv"}
+    leave_convolutions = {name for node in graph.node if node.op_type not in ("Conv", "Add") for name in node.input}
     nodes: list[onnx.NodeProto] = []
+    skips: dict[str, str] = {}
     rounded: dict[str, str] = {}
 
     def constant(name: str, value: np.ndarray) -> str:
@@ -47,16 +49,17 @@ def quantize(model: onnx.ModelProto, layers: Sequence[Layer]) -> None:
         nodes.append(helper.make_node("DequantizeLinear", [f"{name}.q", scale, zero], [f"{name}.dq"], **axis))  # type: ignore[arg-type]
         return f"{name}.dq"
 
-    def activation(name: str, layer: Layer) -> str:
-        if layer.smoothing:
-            factors = constant(f"{name}.smoothing", (1 / np.array(layer.smoothing)).astype(np.float16))
-            nodes.append(helper.make_node("Mul", [name, factors], [name := f"{name}.smooth"]))
-        return round_trip(name, np.array(layer.limit))
+    def activation(name: str, layer: Layer, operator: str) -> str:
+        if not layer.smoothing:
+            return skips.setdefault(name, round_trip(name, np.array(layer.limit)))
+        factors = constant(f"{name}.smoothing", (1 / _per_channel(layer, operator)).astype(np.float16))
+        nodes.append(helper.make_node("Mul", [name, factors], [f"{name}.smooth"]))
+        return round_trip(f"{name}.smooth", np.array(layer.limit))
 
-    def weight(name: str, layer: Layer, axis: int) -> str:
-        values = numpy_helper.to_array(stored[name]).astype(np.float32)
+    def weight(name: str, layer: Layer, operator: str) -> str:
+        values, axis = numpy_helper.to_array(stored[name]).astype(np.float32), CHANNEL_AXES[operator][1]
         if layer.smoothing:
-            values *= np.array(layer.smoothing, np.float32)[:, None]
+            values *= _per_channel(layer, operator) if operator == "Conv" else _per_channel(layer, operator)[:, None]
             name = constant(f"{name}.smooth", values.astype(np.float16))
         return round_trip(
             name, np.abs(np.moveaxis(values, axis, 0)).reshape(values.shape[axis], -1).max(axis=1), axis=axis
@@ -65,16 +68,21 @@ def quantize(model: onnx.ModelProto, layers: Sequence[Layer]) -> None:
     for node in graph.node:
         if node.op_type in CHANNEL_AXES and (layer := by_weight.get(node.input[1])):
             source, kernel = node.input[:2]
-            rounded[source] = rounded.get(source) or activation(source, layer)
-            rounded[kernel] = rounded.get(kernel) or weight(kernel, layer, CHANNEL_AXES[node.op_type][1])
+            rounded[source] = rounded.get(source) or activation(source, layer, node.op_type)
+            rounded[kernel] = rounded.get(kernel) or weight(kernel, layer, node.op_type)
             node.input[:2] = rounded[source], rounded[kernel]
-        elif node.op_type == "Add" and convolved.intersection(node.input):
-            # With its skip in INT8 too, a residual block's sum fuses into the convolution.
-            node.input[:] = [rounded.get(name, name) for name in node.input]
+        elif node.op_type == "Add" and convolved.intersection(node.input) and node.output[0] not in leave_convolutions:
+            # With its skip in INT8 too, a residual block's sum fuses into the convolution. A sum that goes on to
+            # anything but convolutions is needed in FP16, so there the rounding would gain nothing.
+            node.input[:] = [skips.get(name, name) for name in node.input]
         nodes.append(node)
     graph.ClearField("node")
     graph.node.extend(nodes)
     keep_needed(graph)
+
+
+def _per_channel(layer: Layer, operator: str) -> np.ndarray:
+    return np.array(layer.smoothing, np.float32).reshape((1, -1, 1, 1) if operator == "Conv" else -1)
 
 
 def multiply_adds(graph: onnx.GraphProto) -> dict[str, int]:

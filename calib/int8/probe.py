@@ -23,8 +23,8 @@ class Site:
     nodes: list[onnx.NodeProto] = field(default_factory=list)
 
     @property
-    def is_convolution(self) -> bool:
-        return self.nodes[0].op_type == "Conv"
+    def operator(self) -> str:
+        return self.nodes[0].op_type
 
     @property
     def inputs(self) -> list[str]:
@@ -51,7 +51,7 @@ class Probe:
 
     def weights(self, site: Site) -> np.ndarray:
         """Input channels × output channels × taps, over all of a site's nodes."""
-        axes = CHANNEL_AXES[site.nodes[0].op_type]
+        axes = CHANNEL_AXES[site.operator]
         arrays = [np.moveaxis(numpy_helper.to_array(self.stored[name]), axes, (0, 1)) for name in site.weights]
         arrays = [array.reshape(*array.shape[:2], -1) for array in arrays]
         taps = max(array.shape[2] for array in arrays)

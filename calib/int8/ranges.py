@@ -9,7 +9,8 @@ from edge.engines.scales import Layer
 TYPICAL_ROWS, PEAK_ROWS = 96, 12  # pixels or tokens kept from each exposure
 SHARES_OF_PEAK = (1.2, 1.0, 0.85, 0.7, 0.55, 0.4, 0.25)
 SMOOTHING_STRENGTHS = (0.5, 0.8)  # SmoothQuant's α (Xiao et al. 2023)
-WORTH_SMOOTHING = 0.8  # it costs a multiplication, so it must bring the error down to this share
+# Smoothing must bring the error down to this share. It costs a multiplication, and between convolutions a fusion too.
+WORTH_SMOOTHING = {"MatMul": 0.8, "Conv": 0.5}
 
 
 @dataclass
@@ -29,7 +30,7 @@ class Activations:
         self.stands_for += [np.full(len(peak), 1 / len(rows)), np.full(TYPICAL_ROWS, 1 / TYPICAL_ROWS)]
 
 
-def choose(names: list[str], weights: np.ndarray, seen: Activations, may_smooth: bool) -> Layer:
+def choose(names: list[str], weights: np.ndarray, seen: Activations, operator: str) -> Layer:
     """`weights` is input channels × output channels × taps."""
     rows, stands_for = np.concatenate(seen.rows), np.concatenate(seen.stands_for).astype(np.float32)
     power, gain = stands_for @ rows**2, np.square(weights).sum(axis=(1, 2))
@@ -45,8 +46,8 @@ def choose(names: list[str], weights: np.ndarray, seen: Activations, may_smooth:
         )
 
     error, limit = best(np.ones(len(weights), np.float32))
-    layer, to_beat = Layer(names, _short(limit)), WORTH_SMOOTHING * error
-    for strength in SMOOTHING_STRENGTHS if may_smooth else ():
+    layer, to_beat = Layer(names, _short(limit)), WORTH_SMOOTHING[operator] * error
+    for strength in SMOOTHING_STRENGTHS:
         wanted = seen.peaks**strength / (np.abs(weights).max(axis=(1, 2)) + 1e-6) ** (1 - strength)
         smoothing = [_short(factor) for factor in np.clip(wanted / np.median(wanted), 1 / 32, 32)]
         error, limit = best(np.array(smoothing, np.float32))

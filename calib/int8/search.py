@@ -75,21 +75,21 @@ def calibrate_network(
 def _measure(
     probe: Probe, backend: CpuBackend, stage: Stage, references: Sequence[Reference], tick: Callable[[float], None]
 ) -> list[Finding]:
-    inner = list({name for site in probe.sites for name in probe.after(site)[1]} - set(probe.inputs))
+    inner = list({name for site in probe.sites for name in site.inputs + probe.after(site)[1]} - set(probe.inputs))
     tapped, rng = probe.tapped(inner), np.random.default_rng(0)
     seen, probes = [Activations() for _ in probe.sites], []
     for number, reference in enumerate(references):
         tensors = reference.tensors | dict(zip(inner, tapped(*map(reference.tensors.get, stage.inputs)), strict=True))
         for site, activations in zip(probe.sites, seen, strict=True):
             for name in site.inputs:
-                activations.add(tensors[name], 1 if site.is_convolution else -1, rng)
+                activations.add(tensors[name], 1 if site.operator == "Conv" else -1, rng)
         if number in (len(references) // 6, len(references) * 5 // 6):  # a dim one and a bright one
             probes.append((reference, tensors))
         tick(0.1 / len(references))
 
     findings = []
     for site, activations in zip(probe.sites, seen, strict=True):
-        layer = choose(site.weights, probe.weights(site), activations, may_smooth=not site.is_convolution)
+        layer = choose(site.weights, probe.weights(site), activations, site.operator)
         alone, steps = probe.only(site, layer), swapped(backend.steps, stage, lambda: None)
         results = [advance(steps[1:], reference.tensors | alone(tensors)) for reference, tensors in probes]
         sensitivity = spent([reference for reference, _ in probes], results, outputs_of(steps))

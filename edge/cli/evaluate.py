@@ -1,6 +1,7 @@
 """`photon-edge evaluate`."""
 
 import json
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
@@ -24,13 +25,21 @@ def evaluate(
     """Score the models on the test splits, through the real pipeline, and print a Markdown table."""
     with needs_extra("demo"):
         from edge.tools.evaluation.report import EVALUATIONS, HEADER, table_line
+    from edge.pipeline import Pipeline
+    from edge.sensor import Sensor
     from edge.tools.data import Data
     from edge.tools.evaluation.trial import Trial
 
     names = only.replace(",", " ").split() or list(EVALUATIONS)
     if networks.outputs or not set(names) <= set(EVALUATIONS):
         raise EdgeError(f"Choose what to score with --only, from {', '.join(EVALUATIONS)}.")
-    trial = Trial(Data(data), lambda sensor, outputs: networks.pipeline(sensor, outputs=outputs), every, brief)
+
+    def open_pipeline(sensor: Sensor, outputs: Sequence[str]) -> Pipeline:
+        pipeline = networks.pipeline(sensor, outputs=outputs)
+        networks.backend = pipeline.backend.name  # `auto` has said what it chose
+        return pipeline
+
+    trial = Trial(Data(data), open_pipeline, every, brief)
     if quantize_static:
         from edge.engines.models import Models
         from edge.tools.evaluation.static import Rival

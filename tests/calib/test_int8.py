@@ -135,7 +135,7 @@ def test_an_outlying_channel_is_smoothed_and_even_ones_are_not():
         seen, gains = Activations(), np.r_[loudness, np.ones(63)].astype(np.float32)
         seen.add(rng.normal(size=(500, 64)).astype(np.float32) * gains, -1, rng)
         weights = rng.normal(size=(64, 32, 1)).astype(np.float32) / gains[:, None, None]
-        assert bool(choose(["w"], weights, seen, may_smooth=True).smoothing) == smoothed
+        assert bool(choose(["w"], weights, seen, "MatMul").smoothing) == smoothed
 
 
 @pytest.mark.parametrize("kind", ["counts", "colour"])

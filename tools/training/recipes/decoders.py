@@ -67,7 +67,11 @@ def stages(network: CompDAE, job: Job) -> Iterator[Stage]:
 
     def class_loss(scene: Tensor, classes: Tensor) -> Tensor:
         logits = network.class_decoder(scene.float())
-        return F.cross_entropy(logits, classes.long(), class_weights, ignore_index=len(CLASSES))
+        if network.class_decoder.training:
+            return F.cross_entropy(logits, classes.long(), class_weights, ignore_index=len(CLASSES))
+        # Held out, cross-entropy punishes growing confidence even while mistakes fall, so those are counted instead.
+        weights = F.pad(class_weights, (0, 1))[classes.long()]
+        return (weights * (logits.argmax(dim=1) != classes)).sum() / weights.sum()
 
     def depth_example(draw: Draw) -> Batch:
         rng = draw.rng()
