@@ -126,5 +126,8 @@ class ColourEnhancer(Enhancer):
         lifted = picture * (0.4 / mean).clamp(min=1)
         features = torch.cat([3 * (lifted.clamp(max=2) - 0.4), ((picture + 0.004).log() + 2.5) / 1.5], dim=1)
         condition = torch.cat([mean.log() + 2.5, 4 * mean - 0.5], dim=1)
-        image = self.bound(lifted.clamp(max=1) + 0.25 * self.residual(features, snr, condition))
+        # The darker the picture, the less of its fine detail, which is then mostly noise, passes around the network.
+        smooth = resize(F.avg_pool2d(lifted.clamp(max=1), 4), picture.shape[2:])
+        passed = smooth + (mean / 0.3).clamp(max=1) * (lifted.clamp(max=1) - smooth)
+        image = self.bound(passed + 0.25 * self.residual(features, snr, condition))
         return image, (image * image.new_tensor(LUMA)[:, None, None]).sum(dim=1, keepdim=True)

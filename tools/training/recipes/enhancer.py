@@ -16,6 +16,7 @@ from edge.tools.training.stage import Batch, Draw, Job, Stage
 from edge.tools.views import View, log_uniform, relight
 
 PHOTON_CROP, COLOUR_CROP, PERCEPTUAL_CROP = (128, 128), (224, 224), 64
+GAIN_WEIGHT = 0.03
 
 
 def photons(network: Enhancer, job: Job) -> Iterator[Stage]:
@@ -53,17 +54,24 @@ def colour(network: Enhancer, job: Job) -> Iterator[Stage]:
         pairs = torch.as_tensor(np.stack([pair(draw, rng) for _ in range(3 * job.scale)]), device=job.device)
         return *preprocess(pairs[:, 0], sensor, network.inputs, job)[0], pairs[:, 1] / 255
 
-    yield Stage("colour", network, 1, batch, _loss(network, job), rate=2e-3)
+    yield Stage("colour", network, 1, batch, _loss(network, job, unknown_gain=True))
 
 
-def _loss(network: Enhancer, job: Job) -> Callable[..., Tensor]:
+def _loss(network: Enhancer, job: Job, unknown_gain: bool = False) -> Callable[..., Tensor]:
     perceptual = Perceptual(job.device)
 
     def loss(*batch: Tensor) -> Tensor:
         image, target = network(*batch[:-1])[0], batch[-1]
+        gain = image.new_ones(())
+        if unknown_gain:
+            # A reference's brightness is partly taste, and its error would drown the detail's, so it is scored apart.
+            gain = target.mean(dim=(1, 2, 3), keepdim=True).clamp(min=0.02) / image.mean(
+                dim=(1, 2, 3), keepdim=True
+            ).clamp(min=0.02)
+            image = image * gain
         charbonnier = ((image - target) ** 2 + 1e-6).sqrt().mean()
         # VGG costs more a pixel than the enhancer, so it sees one patch of each picture in three.
         patch = np.s_[::3, :, 32 : 32 + PERCEPTUAL_CROP, 32 : 32 + PERCEPTUAL_CROP]
-        return charbonnier + 0.1 * perceptual(image[patch], target[patch])
+        return charbonnier + 0.1 * perceptual(image[patch], target[patch]) + GAIN_WEIGHT * gain.log().abs().mean()
 
     return loss
