@@ -109,7 +109,7 @@ def test_a_tighter_budget_leaves_the_worst_layers_in_fp16(monkeypatch):
 def test_a_budget_that_cannot_be_met_writes_no_scales(monkeypatch, tmp_path):
     monkeypatch.setattr(budget, "BELOW_ERROR_DB", 200)
     with pytest.raises(edge.EdgeError, match="cannot be met"):
-        app(["calibrate", str(record(tmp_path / "a.npy", 20)), "--outputs", "radiance", "-o", str(tmp_path / "out")])
+        app(["calibrate", str(record(tmp_path / "a.npy", 20)), "--outputs", "image", "-o", str(tmp_path / "out")])
     assert [path.name for path in (tmp_path / "out").iterdir()] == ["failed-report.html"]
 
 
