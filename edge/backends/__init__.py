@@ -1,7 +1,6 @@
 """What runs a plan."""
 
 import logging
-from functools import cache
 from importlib import import_module
 from typing import Protocol
 
