@@ -5,8 +5,11 @@ import torch
 from scipy.special import gammaln
 from torch import Tensor, nn
 
+from edge.calib.golomb import compression_rate
+
 SCHEDULES = {"off": 0.0, "half": 0.5, "full": 1.0}  # the share of pre-training under the constraint
 EPSILON = 1e-3
+HELD_RATE = (0.61, 0.65)  # the EGCR over which a holding constraint fades out
 _SHAPES = np.geomspace(0.1, 4, 400)
 _MOMENT_RATIOS = np.exp(2 * gammaln(2 / _SHAPES) - gammaln(1 / _SHAPES) - gammaln(3 / _SHAPES))
 
@@ -14,19 +17,29 @@ _MOMENT_RATIOS = np.exp(2 * gammaln(2 / _SHAPES) - gammaln(1 / _SHAPES) - gammal
 class RateConstraint:
     """λ · mean((|θ| + ε)^ν), where ν is the shape of the generalised Gaussian that fits the weights."""
 
-    def __init__(self, module: nn.Module, strength: float, schedule: str) -> None:
+    def __init__(self, module: nn.Module, strength: float) -> None:
         self.weights = [weight for weight in module.parameters() if weight.ndim > 1]
-        self.strength, self.until = strength, SCHEDULES[schedule]
+        self.strength = strength
         # Tensors, so that a captured training step sees them change.
         self.shape, self.active = self.weights[0].new_ones(()), self.weights[0].new_zeros(())
 
-    def update(self, progress: float) -> None:
-        self.active.fill_(progress < self.until)
-        self.shape.fill_(estimate_shape(torch.cat([weight.detach().flatten() for weight in self.weights])))
+    def follow(self, schedule: str, progress: float) -> None:
+        self._set(progress < SCHEDULES[schedule])
+
+    def hold(self) -> None:
+        """Presses only as hard as it takes to keep the weights compressible, which free training would undo."""
+        self._set(float(np.interp(compression_rate(self._values().cpu().numpy()), HELD_RATE, (1, 0))))
 
     def __call__(self) -> Tensor:
         total = torch.stack([(weight.abs() + EPSILON).pow(self.shape).sum() for weight in self.weights]).sum()
         return self.active * self.strength * total / sum(weight.numel() for weight in self.weights)
+
+    def _set(self, active: float) -> None:
+        self.active.fill_(active)
+        self.shape.fill_(estimate_shape(self._values()))
+
+    def _values(self) -> Tensor:
+        return torch.cat([weight.detach().flatten() for weight in self.weights])
 
 
 def estimate_shape(values: Tensor) -> float:

@@ -28,5 +28,8 @@ def compress(weights: np.ndarray) -> tuple[str, np.ndarray]:
 
 def compression_rate(weights: np.ndarray) -> float:
     """EGCR: the share of bits saved against a fixed-length code of the same quantised values."""
-    bits, table = compress(weights)
-    return 1 - len(bits) / (weights.size * max((len(table) - 1).bit_length(), 1))
+    levels = np.round(weights / STEP).astype(np.int64).ravel()
+    counts = np.bincount(levels - levels.min())
+    counts = -np.sort(-counts[counts > 0])
+    bits = counts @ [len(encode(np.array([rank]))) for rank in range(len(counts))]
+    return float(1 - bits / (weights.size * max((len(counts) - 1).bit_length(), 1)))

@@ -48,7 +48,7 @@ def export(network: Network, path: Path) -> None:
     assert program is not None
     model = program.model_proto
     _strip(model, network)
-    facts = {"format": FORMAT, "stride": network.stride, "config": asdict(network.config)}
+    facts = {"format": FORMAT, "revision": network.revision, "stride": network.stride, "config": asdict(network.config)}
     onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in facts.items()})
     onnx.save(model, partial := path.with_suffix(".partial"), format="protobuf")
     partial.replace(path)
@@ -58,6 +58,11 @@ def load(name: str, models: Models) -> Network:
     """A stored model as an FP32 module."""
     model = read(models, name)
     network = build(name, **metadata(model)["config"])
+    if metadata(model).get("revision", 1) != network.revision:
+        raise EdgeError(
+            f"{models.path(name)} is from another release's {name} network. It still runs, but cannot be trained "
+            "or exported here; move it away to start from the shipped weights."
+        )
     stored = {tensor.name: tensor for tensor in model.graph.initializer}
     network.load_state_dict({key: torch.tensor(numpy_helper.to_array(stored[key])) for key in network.state_dict()})
     return network.eval()

@@ -19,6 +19,12 @@ def keep_needed(graph: onnx.GraphProto) -> None:
             del graph.initializer[index]
 
 
+def tensor_shapes(graph: onnx.GraphProto) -> dict[str, list[int]]:
+    values = (*graph.input, *graph.value_info, *graph.output)
+    running = {value.name: [side.dim_value for side in value.type.tensor_type.shape.dim] for value in values}
+    return {tensor.name: list(tensor.dims) for tensor in graph.initializer} | running
+
+
 def fold_constants(model: onnx.ModelProto) -> None:
     """Computes now whatever depends only on weights and shapes, and records every other tensor's type and shape."""
     graph, opset = model.graph, model.opset_import[0].version

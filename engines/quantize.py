@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from edge.engines.graphs import keep_needed
+from edge.engines.graphs import keep_needed, tensor_shapes
 from edge.engines.scales import Layer
 
 NARROWEST = 16  # channels; TensorRT would pad a narrower layer, and the first and last layers need their precision
@@ -87,9 +87,7 @@ def _per_channel(layer: Layer, operator: str) -> np.ndarray:
 
 def multiply_adds(graph: onnx.GraphProto) -> dict[str, int]:
     """Of each convolution and matrix product of a prepared model, by the name of its output."""
-    shapes = {tensor.name: list(tensor.dims) for tensor in graph.initializer}
-    for value in (*graph.input, *graph.value_info, *graph.output):
-        shapes[value.name] = [side.dim_value for side in value.type.tensor_type.shape.dim]
+    shapes = tensor_shapes(graph)
 
     def per_output(node: onnx.NodeProto) -> int:
         return math.prod(shapes[node.input[1]][1:]) if node.op_type == "Conv" else shapes[node.input[1]][-2]

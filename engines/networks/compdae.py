@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from edge.engines.networks.decoders import EdgeDecoder, FrameDecoder, SceneDecoder
-from edge.engines.networks.layers import Attention, Modulate, Norm, Windowed, conv, dtype_of, quiet, resize
+from edge.engines.networks.layers import Attention, Modulate, Norm, Windowed, conv, dtype_of, quiet, resize, to_depth
 from edge.engines.networks.network import Network
 from edge.lens import TYPICAL_LOG_DEPTH
 from edge.outputs import CLASSES
@@ -40,7 +40,7 @@ class SpaceTimeBlock(nn.Module):
         width, steps = config.width, config.steps
         self.space = Windowed(nn.Sequential(Norm(width), Attention(width, config.heads)), config.window)
         self.time = nn.Sequential(Norm(width), Attention(width, config.heads)) if steps > 1 else None
-        self.expand = space_time_conv(steps, width, config.hidden)
+        self.expand, self.activation = space_time_conv(steps, width, config.hidden), nn.ReLU()
         self.project = quiet(space_time_conv(steps, config.hidden, width, 1))
 
     def forward(self, x: Tensor) -> Tensor:
@@ -51,7 +51,7 @@ class SpaceTimeBlock(nn.Module):
             across = self.space(x.transpose(1, 2).flatten(0, 1)).unflatten(0, (batch, steps)).transpose(1, 2)
             along = self.time(x.permute(0, 3, 4, 2, 1).reshape(-1, steps, width))
             x = x + across + along.reshape(batch, rows, columns, steps, width).permute(0, 4, 3, 1, 2)
-        return x + self.project(F.relu(self.expand(x)))
+        return x + self.project(self.activation(self.expand(x)))
 
 
 class Encoder(nn.Module):
@@ -85,6 +85,7 @@ class CompDAE(Network):
     presets: ClassVar = {"edge": Config(), "paper": Config(2, SLICES, 256, 4, 8, 256, 8)}
     inputs = ("snapshot", "snapshot_noise", "light", "lens")
     outputs = ("frames", "edges", "segmentation", "snapshot_depth")
+    revision = 2
 
     def __init__(self, config: Config) -> None:
         super().__init__()
@@ -103,7 +104,7 @@ class CompDAE(Network):
             self.frames(features, snapshot, light),
             self.edge_decoder(features).float().sigmoid(),
             _likeliest(resize(self.class_decoder(scene), size)),
-            resize(self.log_depth(scene), size).clamp(-3, 7).exp() * lens[:, :, None, None],
+            to_depth(resize(self.log_depth(scene), size).clamp(-3, 7), lens),
         )
 
     def encode(self, snapshot: Tensor, snapshot_noise: Tensor, light: Tensor) -> Tensor:
@@ -111,7 +112,7 @@ class CompDAE(Network):
 
     def frames(self, features: Tensor, snapshot: Tensor, light: Tensor) -> Tensor:
         level, photons = light[:, 2:3, None, None], light[:, 3:4, None, None]
-        passed = 1 + photons / (photons + 300) * (_estimate(snapshot, light) - 1)
+        passed = 1 + (photons / (photons + 300)) ** 2 * (_estimate(snapshot, light) - 1)
         return level * (passed + 0.5 * self.frame_decoder(features).float()) ** 2
 
     def log_depth(self, scene: Tensor) -> Tensor:

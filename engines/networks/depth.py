@@ -9,11 +9,23 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from edge.engines import backbone
-from edge.engines.networks.layers import Block, Cache, Norm, conv, dtype_of, pieces, quiet, resize, to_image, to_tokens
+from edge.engines.networks.layers import (
+    Block,
+    Cache,
+    Norm,
+    conv,
+    dtype_of,
+    pieces,
+    quiet,
+    resize,
+    to_depth,
+    to_image,
+    to_tokens,
+)
 from edge.engines.networks.network import Network
 from edge.engines.networks.tokenizer import LEVEL_SCALE, Tokenizer
 
-TAPS = (8, 11)  # the DINOv2 blocks whose features steer the decoder
+TAPS = (5, 8, 11)  # the DINOv2 blocks whose features steer the decoder
 CLOSE_ENOUGH = math.log(1.25)
 
 
@@ -21,7 +33,7 @@ CLOSE_ENOUGH = math.log(1.25)
 class Config:
     grid: tuple[int, int] = (14, 28)
     lattice: tuple[int, int] | None = (2, 2)  # a group is one place of every cell; None decodes token by token
-    width: int = 192
+    width: int = 128
     layers: int = 4
     head_width: int = 32
     control_layers: tuple[int, ...] = (0, 2)
@@ -131,6 +143,7 @@ class Depth(Network):
     inputs = ("luminance", "lens")
     outputs = ("depth", "confidence")
     stride = 1
+    revision = 2
 
     def __init__(self, config: Config) -> None:
         super().__init__()
@@ -146,4 +159,4 @@ class Depth(Network):
         variance = logits.softmax(dim=-1) @ codebook[:, :1] ** 2 - codes[..., :1] ** 2
         chance = torch.erf(CLOSE_ENOUGH * LEVEL_SCALE / (2 * variance.clamp(min=1e-4)).sqrt())
         confidence = to_image(self.decoder.to_raster_order(chance), grid)
-        return resize(log_depth, size).exp() * lens[:, :, None, None], resize(confidence, size)
+        return to_depth(resize(log_depth, size), lens), resize(confidence, size)

@@ -56,7 +56,7 @@ class Enhancer(Network):
         self.encode, self.decode = residuals(width, 1), residuals(width, 1)
         self.short = residuals(width, config.short_blocks)
         self.patchify = nn.Conv2d(width, config.long_width, PATCH, PATCH)
-        self.position = conv(config.long_width, config.long_width)
+        self.position, self.activation = conv(config.long_width, config.long_width), nn.ReLU()
         self.long = nn.ModuleList(Block(config.long_width, config.head_width) for _ in range(config.long_blocks))
         self.unpatchify = upsample(config.long_width, width, PATCH)
         self.ups = nn.ModuleList(upsample(wider, outer) for wider in reversed(widths[1:]))
@@ -84,7 +84,7 @@ class Enhancer(Network):
 
     def _long_range(self, x: Tensor, trust: Tensor) -> Tensor:
         patches = self.patchify(x)
-        patches = patches + F.relu(self.position(patches))
+        patches = patches + self.activation(self.position(patches))
         size = patches.shape[2:]
         grid = self.config.key_grid or size
         # A steep ramp, not a step: a patch at the threshold must not flip between FP16 and FP32.

@@ -9,6 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from edge.lens import from_learned
+
 Layer = TypeVar("Layer", bound=nn.Conv2d | nn.Conv3d | nn.Linear)
 Cache = list[Tensor]  # one layer's keys and values so far
 
@@ -31,6 +33,12 @@ def upsample(inputs: int, outputs: int, factor: int = 2) -> nn.Module:
 
 def resize(image: Tensor, size: tuple[int, ...]) -> Tensor:
     return F.interpolate(image, size, mode="bilinear")
+
+
+def to_depth(learned_log_depth: Tensor, lens: Tensor) -> Tensor:
+    height, width = learned_log_depth.shape[2:]
+    unit = lens * from_learned(height, width * torch.ones_like(lens))  # as a tensor, or the root would not export
+    return learned_log_depth.exp() * unit[:, :, None, None]
 
 
 def to_tokens(image: Tensor) -> Tensor:
@@ -62,10 +70,10 @@ class Norm(nn.LayerNorm):
 class Residual(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.first, self.second = conv(width, width), quiet(conv(width, width))
+        self.first, self.activation, self.second = conv(width, width), nn.ReLU(), quiet(conv(width, width))
 
     def forward(self, x: Tensor) -> Tensor:
-        return x + self.second(F.relu(self.first(x)))
+        return x + self.second(self.activation(self.first(x)))
 
 
 def residuals(width: int, count: int) -> nn.Sequential:

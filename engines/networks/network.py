@@ -11,5 +11,6 @@ class Network(nn.Module):
     presets: ClassVar[dict[str, Any]]
     inputs: ClassVar[tuple[str, ...]]
     outputs: ClassVar[tuple[str, ...]]
+    revision: ClassVar[int] = 1  # rises when the same weights would compute something else
     config: Any
     stride: int  # height and width must be multiples of this

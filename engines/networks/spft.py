@@ -34,6 +34,7 @@ class Config:
     coarse_step: int = 2  # subnet 2 works at this fraction of the resolution
     coarse_width: int = 96
     coarse_blocks: int = 2
+    anscombe: bool = True  # without it, the network sees counts
 
 
 class ImprovedTransformer(nn.Module):
@@ -77,6 +78,13 @@ class SPFT(Network):
 
     def forward(self, stabilised: Tensor, light: Tensor) -> tuple[Tensor]:
         gain, fill = light[:, 0:1, None, None], light[:, 1:2, None, None]
+        if self.config.anscombe:
+            return (self._denoise(stabilised, gain, fill),)
+        # Squaring undoes the transform; the rest keeps the mean level and its noise as they were.
+        denoised = self._denoise((stabilised**2 / gain + gain) / 2, gain, fill)
+        return ((gain * (2 * denoised - gain)).clamp(min=1e-4).sqrt(),)
+
+    def _denoise(self, stabilised: Tensor, gain: Tensor, fill: Tensor) -> Tensor:
         # Scaled by the local level, a dark corner of a bright scene looks like a dark scene.
         local = F.avg_pool2d(stabilised, NEIGHBOURHOOD)
         level = local + 0.05 * gain
@@ -92,4 +100,4 @@ class SPFT(Network):
         x = self.serial(self.head(torch.cat([x, resize(condition.to(x.dtype), x.shape[2:])], dim=1)))
         x = x + self.pointwise(self.depthwise(torch.cat([self.subnet1(x), self.subnet2(x)], dim=1)))
         residual = F.pixel_shuffle(self.tail(self.merged(x)), self.config.unshuffle).float()
-        return (local + passed * detail - reach * residual,)
+        return local + passed * detail - reach * residual

@@ -35,7 +35,7 @@ class Tokenizer(nn.Module):
         codes = to_image(codes, grid)
         level = codes[:, :1]
         # The network sees only differences in level, since shape does not depend on distance.
-        around = F.avg_pool2d(F.pad(level, (1, 1, 1, 1), mode="replicate"), 3, stride=1)
+        around = F.avg_pool2d(level, 3, stride=1, padding=1, count_include_pad=False)
         features = self.decoder(torch.cat([level - around, codes[:, 1:]], dim=1).to(dtype_of(self)))
         detail = F.pixel_shuffle(self.tail(features), PATCH).float()
         return (resize(level, detail.shape[2:]) + detail) / LEVEL_SCALE + TYPICAL_LOG_DEPTH

@@ -19,6 +19,8 @@ def test_the_code_is_exp_golomb():
 def test_compressed_weights_come_back_within_half_a_step(weights):
     bits, table = golomb.compress(np.array(weights))
     np.testing.assert_allclose(table[golomb.decode(bits)], weights, rtol=0, atol=golomb.STEP / 2)
+    fixed = len(weights) * max(np.ceil(np.log2(len(table))), 1)
+    assert golomb.compression_rate(np.array(weights)) == pytest.approx(1 - len(bits) / fixed)
 
 
 @pytest.mark.parametrize("shape", [0.5, 1, 2])
@@ -30,9 +32,9 @@ def test_the_longer_the_constraint_the_better_weights_compress():
     def rate_after(schedule):
         torch.manual_seed(0)
         layer, x = torch.nn.Linear(256, 16), torch.randn(64, 256)
-        constraint, optimiser = RateConstraint(layer, 3, schedule), torch.optim.Adam(layer.parameters())
+        constraint, optimiser = RateConstraint(layer, 3), torch.optim.Adam(layer.parameters())
         for step in range(400):
-            constraint.update(step / 400)
+            constraint.follow(schedule, step / 400)
             optimiser.param_groups[0]["lr"] = 0.01 * (1 - step / 400)
             optimiser.zero_grad()
             ((layer(x) - x[:, :16]).square().mean() + constraint()).backward()
@@ -40,6 +42,17 @@ def test_the_longer_the_constraint_the_better_weights_compress():
         return golomb.compression_rate(layer.weight.detach().numpy())
 
     assert rate_after("off") < rate_after("half") < rate_after("full")
+
+
+def test_a_holding_constraint_presses_only_while_the_weights_compress_badly():
+    torch.manual_seed(0)
+    layer = torch.nn.Linear(64, 64)
+    constraint = RateConstraint(layer, 1)
+    constraint.hold()
+    assert constraint() > 0
+    layer.weight.data[2:] = 0
+    constraint.hold()
+    assert constraint() == 0
 
 
 @torch.no_grad()

@@ -24,7 +24,6 @@ Run = Callable[[np.ndarray], dict[str, np.ndarray]]
 def compare(pipeline: Pipeline, workload: Workload, effort: Effort) -> dict[str, dict[str, Any]]:
     """The baselines track no hot pixels and judge no validity, but ours is timed with both."""
     exposures = iter(workload)
-    ours = effort.median_ms(lambda: pipeline(next(exposures)))
     expected = pipeline.backend.run(workload.exposures[0])
     found: dict[str, dict[str, Any]] = {}
     for name, make in _baselines(pipeline).items():
@@ -32,7 +31,8 @@ def compare(pipeline: Pipeline, workload: Workload, effort: Effort) -> dict[str,
         try:
             run = make()
             results = run(workload.exposures[0])
-            ms = effort.median_ms(run, workload.exposures, warm_up=0 if name == PAPER else 2)
+            calls = [lambda _: pipeline(next(exposures)), run]
+            ours, ms = effort.alternate_ms(calls, workload.exposures, warm_up=0 if name == PAPER else 2)
         except Exception as error:  # another library's failure must not cost the whole report
             found[name] = {"failed": f"{type(error).__name__}: {error}".splitlines()[0]}
             continue
@@ -40,7 +40,7 @@ def compare(pipeline: Pipeline, workload: Workload, effort: Effort) -> dict[str,
             disagreement(each, results[each], expected[each]) for each in pipeline.plan.outputs if name != PAPER
         )
         found[name] = {"ms": ms, "ours_ms": ours, "ratio": ms / ours, "differs": "; ".join(filter(None, problems))}
-        del run
+        del run, calls
         gc.collect()
     return found
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import onnx
 
+from edge.engines.graphs import tensor_shapes
 from edge.engines.prepare import prepare
 from edge.engines.quantize import multiply_adds
 from edge.plan import Network, Plan, Stage
@@ -34,10 +35,8 @@ def costs(plan: Plan) -> dict[str, Cost]:
 def of_model(model: onnx.ModelProto) -> Cost:
     """Each convolution and matrix product reads its operands and writes its result in FP16; all else is fused."""
     graph = (model if model.graph.value_info else onnx.shape_inference.infer_shapes(model)).graph
-    sizes = {tensor.name: math.prod(tensor.dims) for tensor in graph.initializer}
-    weights, products, elements = set(sizes), multiply_adds(graph), 0
-    for value in (*graph.input, *graph.value_info, *graph.output):
-        sizes[value.name] = math.prod(side.dim_value for side in value.type.tensor_type.shape.dim)
+    sizes = {name: math.prod(shape) for name, shape in tensor_shapes(graph).items()}
+    weights, products, elements = {tensor.name for tensor in graph.initializer}, multiply_adds(graph), 0
     for node in graph.node:
         if node.output[0] in products:
             moved = [sizes[name] for name in (*node.input[:2], node.output[0])]
@@ -48,6 +47,8 @@ def of_model(model: onnx.ModelProto) -> Cost:
 
 def _of_stage(plan: Plan, stage: Stage) -> Cost:
     inside = Cost(0, 0)
+    if stage.name == "bin_counts" and plan.sensor.bin == 1:
+        return inside
     if isinstance(stage, Network):
         inside = of_model(
             prepare(replace(plan.models, precision="fp16"), stage.name, stage.outputs, plan.shapes(stage))

@@ -1,6 +1,6 @@
 """Times the real loop, and single calls."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import cycle
 from threading import Event
@@ -25,16 +25,26 @@ class Effort:
 
     def median_ms(self, call: Callable[..., object], arguments: Iterable[Any] = (), warm_up: int = 2) -> float:
         """A thirtieth of the effort, for one call. It takes each of `arguments` in turn, if there are any."""
+        return self.alternate_ms([call], arguments, warm_up, share=1 / 30)[0]
+
+    def alternate_ms(
+        self, calls: Sequence[Callable[..., object]], arguments: Iterable[Any], warm_up: int, share: float = 0.5
+    ) -> list[float]:
+        """The median time of each call. They take turns, so that a machine's drift favours none of them."""
         turns = cycle([(each,) for each in arguments] or [()])
-        for _ in range(warm_up):
-            call(*next(turns))
-        times: list[float] = []
-        end = perf_counter() + self.seconds / 30
-        while not times or (len(times) < self.results and perf_counter() < end):
+
+        def timed(call: Callable[..., object]) -> float:
             turn, start = next(turns), perf_counter()
             call(*turn)
-            times.append(perf_counter() - start)
-        return float(np.median(times) * 1000)
+            return perf_counter() - start
+
+        for call in [*calls] * warm_up:
+            timed(call)
+        rounds: list[list[float]] = []
+        end = perf_counter() + self.seconds * share
+        while not rounds or (len(rounds) < self.results and perf_counter() < end):
+            rounds.append([*map(timed, calls)])
+        return (np.median(rounds, axis=0) * 1000).tolist()
 
 
 @dataclass

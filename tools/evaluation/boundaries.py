@@ -2,12 +2,14 @@
 
 import cv2
 import numpy as np
-from scipy.sparse import coo_matrix, hstack, identity
-from scipy.sparse.csgraph import min_weight_full_bipartite_matching
+from scipy.optimize import linear_sum_assignment
+from scipy.sparse import coo_matrix
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 from skimage.morphology import thin
 
 TOLERANCE = 0.0075  # of the picture's diagonal
+UNMATCHED = 100.0  # the price of a mark with no partner, in pixels of distance
 
 
 def suppress(strength: np.ndarray) -> np.ndarray:
@@ -31,12 +33,26 @@ def tally(found: np.ndarray, annotations: list[np.ndarray]) -> list[int]:
     for marked in annotations:
         marks = np.argwhere(marked)
         near = KDTree(marks).sparse_distance_matrix(tree, reach, output_type="ndarray")
-        # Whole-number costs keep the solver quick. Each mark may also go unmatched, at a high price.
-        costs = coo_matrix((1 + np.round(10 * near["v"]), (near["i"], near["j"])), (len(marks), len(points)))
-        partners = min_weight_full_bipartite_matching(hstack([costs, 1000 * identity(len(marks))], "csr"))[1]
-        matched = partners[partners < len(points)]
+        matched = _match(near["i"], near["j"], near["v"])
         confirmed[matched], recalled = True, recalled + len(matched)
     return [int(confirmed.sum()), len(points), recalled, sum(int(marked.sum()) for marked in annotations)]
+
+
+def _match(marks: np.ndarray, points: np.ndarray, distances: np.ndarray) -> list[int]:
+    """The points that get a mark of their own, in the largest and then nearest matching of these pairs."""
+    if not len(marks):
+        return []
+    first_point, matched = marks.max() + 1, []
+    pairs = coo_matrix((np.ones(len(marks)), (marks, first_point + points)), (first_point + points.max() + 1,) * 2)
+    clusters = connected_components(pairs, directed=False)[1][marks]
+    for cluster in np.unique(clusters):  # apart, they are far quicker to solve than together
+        inside = clusters == cluster
+        (_, rows), (own, columns) = (np.unique(each[inside], return_inverse=True) for each in (marks, points))
+        gains = np.zeros((rows.max() + 1, len(own)))
+        gains[rows, columns] = UNMATCHED - distances[inside]
+        rows, columns = linear_sum_assignment(gains, maximize=True)
+        matched += own[columns[gains[rows, columns] > 0]].tolist()
+    return matched
 
 
 def boundary_scores(tallies: np.ndarray) -> dict[str, float]:

@@ -1,17 +1,17 @@
-"""Views of the depth sets, with their labels in the networks' canonical unit."""
+"""Views of the depth sets, with their labels in the unit that the networks learn."""
 
 import numpy as np
 from scipy.ndimage import distance_transform_edt
 from torch import Tensor
 
-from edge.lens import depth_scale
+from edge.lens import depth_scale, from_learned
 from edge.tools import data
 from edge.tools.training.stage import Draw, Job
 from edge.tools.views import View
 
 SIZES = ((256, 384), (320, 384), (256, 512))
 WIDE_SIZES = ((256, 832), (256, 832), (256, 640), (256, 512), (256, 384))
-SKY_SHARE, SKY_DEPTH = 0.06, 100.0
+SKY_SHARE, SKY_DEPTH = 0.08, 80.0
 SKY = 0  # its class
 
 
@@ -33,7 +33,7 @@ def depth_view(
         depth = np.float32(SKY_DEPTH) * (data.label(path) == SKY)
     else:
         depth, focal = data.metres(path)
-        depth = depth / depth_scale(focal, view.height, view.width)
+        depth = depth / (depth_scale(focal, view.height, view.width) * from_learned(view.height, view.width))
     depth = view.labels(depth, label_size)
     nearest = distance_transform_edt(depth == 0, return_distances=False, return_indices=True)
     return view.picture(picture), np.log(depth[tuple(nearest)].clip(0.2, 150)).astype(np.float32), depth > 0

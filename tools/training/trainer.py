@@ -15,6 +15,7 @@ from rich.progress import Progress
 from torch import Tensor, distributed
 
 from edge.errors import EdgeError
+from edge.tools.training.awake import sleep_penalties
 from edge.tools.training.muon import Muon
 from edge.tools.training.stage import Batch, Draw, Stage
 
@@ -65,8 +66,9 @@ class Step:
 
     def _run(self, batch: Batch) -> Tensor:
         self.stage.trained.zero_grad()
-        loss = self.stage.loss(*batch)
-        (loss + self.stage.penalty() if self.stage.penalty else loss).backward()
+        with sleep_penalties(self.stage.trained) as penalties:
+            loss = self.stage.loss(*batch)
+        sum(penalties, loss + self.stage.penalty() if self.stage.penalty else loss).backward()
         for weight in self.weights:
             if weight.grad is not None:
                 _average(weight.grad)

@@ -1,6 +1,6 @@
 """CompDAE: pre-train wide under BackSlash, prune, fine-tune, freeze, then train the decoders."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -20,7 +20,7 @@ from edge.tools.views import View, blobs, drift, log_uniform, relight
 
 CROP = (96, 96)
 WIDENING = 3  # how many times more heads and channels there are before pruning
-RATE_STRENGTH = 30.0
+RATE_STRENGTH, HOLDING_STRENGTH = 30.0, 120.0
 
 
 def stages(network: CompDAE, job: Job) -> Iterator[Stage]:
@@ -32,7 +32,7 @@ def stages(network: CompDAE, job: Job) -> Iterator[Stage]:
         if rng.random() < 0.1:  # a summed frame: every plane is open, and the scene counts as still
             flux = flux[:, :1]
         inputs, _ = capture(flux, camera, network.inputs[:3], job, rng)
-        return *inputs, flux.expand(-1, SLICES, -1, -1)
+        return *decoders.in_wider_scene(inputs, rng), flux.expand(-1, SLICES, -1, -1)
 
     def loss(snapshot: Tensor, noise: Tensor, light: Tensor, flux: Tensor) -> Tensor:
         frames, level = (
@@ -40,7 +40,11 @@ def stages(network: CompDAE, job: Job) -> Iterator[Stage]:
             light[:, 2, None, None, None],
         )
         error = (frames - flux) / torch.maximum(level, flux / 6)  # lamps count by their relative error
-        return (error.square().mean(dim=(1, 2, 3)) + 0.003).log().mean()
+        return (error.square().mean(dim=(1, 2, 3)) + 0.0015).log().mean()
+
+    def stage(name: str, share: float, penalty: RateConstraint, adjust: Callable[[Draw, float], None]) -> Stage:
+        autoencoder = nn.ModuleList([network.encoder, network.frame_decoder])
+        return Stage(name, autoencoder, share, batch, loss, 2e-3, penalty, adjust)
 
     network.encoder.mask.copy_(torch.as_tensor(job.models.mask()))
     if not job.fine_tune:
@@ -48,14 +52,12 @@ def stages(network: CompDAE, job: Job) -> Iterator[Stage]:
         wide = Encoder(replace(config, heads=WIDENING * config.heads, hidden=WIDENING * config.hidden)).to(job.device)
         wide.mask.copy_(network.encoder.mask)
         network.encoder = wide
-        constraint = RateConstraint(wide, RATE_STRENGTH, job.backslash)
-        autoencoder = nn.ModuleList([wide, network.frame_decoder])
-        yield Stage(
-            "pretrain", autoencoder, 0.14, batch, loss, 2e-3, constraint, lambda _, done: constraint.update(done)
-        )
+        constraint = RateConstraint(wide, RATE_STRENGTH)
+        yield stage("pretrain", 0.14, constraint, lambda _, done: constraint.follow(job.backslash, done))
         samples = [batch(Draw(job.seed, step)) for step in range(8)]
         network.encoder = prune(wide, config.heads, config.hidden, lambda: [loss(*sample) for sample in samples])
-    yield Stage("frames", nn.ModuleList([network.encoder, network.frame_decoder]), 0.28, batch, loss, 2e-3)
+    holding = RateConstraint(network.encoder, HOLDING_STRENGTH * (job.backslash != "off"))
+    yield stage("frames", 0.28, holding, lambda *_: holding.hold())
     yield from decoders.stages(network, job)
 
 

@@ -29,18 +29,26 @@ def draw_photons(rng: np.random.Generator, size: int) -> np.ndarray:
     return np.where(rng.random(size) < 0.65, log_uniform(rng, 6, 120, size), log_uniform(rng, 0.15, 1000, size))
 
 
+def in_wider_scene(inputs: Batch, rng: np.random.Generator) -> Batch:
+    """A crop's snapshot, noise and light, as if the level had been taken over a whole picture, brighter or darker."""
+    snapshot, noise, light = inputs
+    ratio = light.new_tensor(np.exp(rng.normal(0, 0.45, (len(light), 1))))
+    return snapshot, noise / ratio[..., None, None].sqrt(), torch.cat([light[:, :2], light[:, 2:] * ratio], dim=1)
+
+
 def stages(network: CompDAE, job: Job) -> Iterator[Stage]:
     class_weights = torch.tensor(CLASS_WEIGHTS, device=job.device)
 
     def tensor(array: np.ndarray) -> Tensor:
         return torch.as_tensor(np.ascontiguousarray(array), device=job.device)[None]
 
-    def encode(picture: np.ndarray, rng: np.random.Generator) -> Tensor:
+    def encode(picture: np.ndarray, rng: np.random.Generator, is_crop: bool = False) -> Tensor:
         level = draw_photons(rng, 1)
         camera = Camera.random(level[0], rng, fewest_planes=16)
         slices = picture[None] if rng.random() < 0.15 else drift(picture, log_uniform(rng, 0.05, 1.2), rng)
-        flux = to_flux(slices[None] ** np.float32(rng.uniform(1.6, 2.5)), level, camera.planes, job)
-        return network.encode(*capture(flux, camera, network.inputs[:3], job, rng)[0])
+        flux = to_flux(slices[None] ** np.float32(rng.uniform(1.4, 2.8)), level, camera.planes, job)
+        inputs = capture(flux, camera, network.inputs[:3], job, rng)[0]
+        return network.encode(*(in_wider_scene(inputs, rng) if is_crop else inputs))
 
     def edge_example(draw: Draw) -> Batch:
         rng = draw.rng()
@@ -50,7 +58,7 @@ def stages(network: CompDAE, job: Job) -> Iterator[Stage]:
             int(rng.integers(4)),
         )
         picture, share = (np.rot90(view.picture(each), turns) for each in (data.grey(path), data.boundary_share(path)))
-        return encode(np.ascontiguousarray(picture), rng).half(), tensor(share[None])
+        return encode(np.ascontiguousarray(picture), rng, is_crop=True).half(), tensor(share[None])
 
     def edge_loss(features: Tensor, share: Tensor) -> Tensor:
         # Annotators disagree by a pixel or two, so a boundary's votes are gathered from its neighbourhood.
@@ -66,9 +74,11 @@ def stages(network: CompDAE, job: Job) -> Iterator[Stage]:
         return SceneDecoder.sample(encode(view.picture(picture), rng)).half(), tensor(classes)
 
     def class_loss(scene: Tensor, classes: Tensor) -> Tensor:
-        logits = network.class_decoder(scene.float())
         if network.class_decoder.training:
+            scene, classes = _spliced(scene, classes)
+            logits = network.class_decoder(scene.float())
             return F.cross_entropy(logits, classes.long(), class_weights, ignore_index=len(CLASSES))
+        logits = network.class_decoder(scene.float())
         # Held out, cross-entropy punishes growing confidence even while mistakes fall, so those are counted instead.
         weights = F.pad(class_weights, (0, 1))[classes.long()]
         return (weights * (logits.argmax(dim=1) != classes)).sum() / weights.sum()
@@ -87,3 +97,14 @@ def stages(network: CompDAE, job: Job) -> Iterator[Stage]:
         ("snapshot_depth", network.depth_decoder, 0.18, depth_example, depth_loss, 5, 1),
     ):
         yield Stage(name, decoder, share, pooled(example, size * job.scale, fresh * job.scale), loss)
+
+
+def _spliced(*maps: Tensor) -> list[Tensor]:
+    """Each example with a strip of its neighbour, so that a few hundred scenes cannot be learned by heart."""
+    start, length = torch.rand(2, len(maps[0]), device=maps[0].device)
+    strip = (torch.arange(GRID[1], device=start.device) / GRID[1] - start[:, None]) % 1 < 0.6 * length[:, None]
+    strips = (strip.repeat_interleave(each.shape[-1] // GRID[1], dim=1) for each in maps)
+    return [
+        torch.where(inside.view(len(each), *[1] * (each.ndim - 2), -1), each.roll(1, 0), each)
+        for inside, each in zip(strips, maps, strict=True)
+    ]

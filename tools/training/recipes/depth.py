@@ -20,6 +20,7 @@ from edge.tools.training.stage import Batch, Draw, Job, Stage
 from edge.tools.views import log_uniform
 
 CLEAN_SHARE = 0.12  # pictures that skip the photons, as colour sources do
+DISTURBANCE = 0.2
 TOKEN_WEIGHT = 0.03  # of the cross-entropy beside the error in log depth
 
 
@@ -38,7 +39,7 @@ def stages(network: Depth, job: Job) -> Iterator[Stage]:
             torch.as_tensor(np.array(each), device=job.device)[None, None] for each in (picture, *labels)
         )
         if rng.random() > CLEAN_SHARE:
-            level = float(log_uniform(rng, 0.07, 30))
+            level = float(log_uniform(rng, 0.06, 20))
             camera = Camera.random(level, rng)
             flux = to_flux(linearise(picture)[None, None], level, camera.planes, job)
             image = enhancer(*capture(flux, camera, enhancer.inputs, job, rng)[0])[0]
@@ -47,7 +48,7 @@ def stages(network: Depth, job: Job) -> Iterator[Stage]:
         return network.backbone(image).half(), tokens, known, log_depth, measured
 
     def loss(features: Tensor, tokens: Tensor, known: Tensor, log_depth: Tensor, measured: Tensor) -> Tensor:
-        controls = decoder.steer(F.dropout(features.float(), 0.1, decoder.training))
+        controls = decoder.steer(_disturbed(features.float()) if decoder.training else features.float())
         if network.config.lattice is None:
             return _surprise(decoder(controls, codec.codebook[tokens], codec.codebook), tokens, known)
         # With a few groups the decoder can learn from its own predictions, as it will run.
@@ -55,7 +56,13 @@ def stages(network: Depth, job: Job) -> Iterator[Stage]:
         error = (codec.decode(decoder.to_raster_order(codes), grid) - log_depth).abs()
         return masked_mean(error, measured) + TOKEN_WEIGHT * _surprise(logits, tokens, known)
 
-    yield Stage("decoder", decoder, 0.96, pooled(example, 6 * job.scale, job.scale), loss, rate=1.5e-3)
+    yield Stage("decoder", decoder, 0.96, pooled(example, 6 * job.scale, job.scale), loss, rate=2e-3)
+
+
+def _disturbed(features: Tensor) -> Tensor:
+    """With a trace of other pictures. Like rounding to INT8, and unlike dropout, that does not average out."""
+    strength = DISTURBANCE * torch.randn_like(features[:, :1, :1])
+    return features.addcmul(strength, features.roll(1, 0) - features.roll(2, 0))
 
 
 def _surprise(logits: Tensor, tokens: Tensor, known: Tensor) -> Tensor:
