@@ -82,10 +82,10 @@ def calibrate(sources: Sequence[Source], models: Models, outputs: Sequence[str] 
 
 
 def store(calibrated: Calibrated, models: Models, folder: Path) -> None:
-    """Makes `folder` a whole models folder: the user's own weights come along, and other networks keep their scales."""
-    for own in models.folder.iterdir() if models.folder and not models.folder.samefile(folder) else ():
-        if own.suffix in (".onnx", ".npy", ".safetensors"):
-            shutil.copyfile(own, folder / own.name)
+    """Makes `folder` a whole models folder, which an upgrade's new weights cannot outdate."""
+    for name in {path.name for each in (SHIPPED, models.folder or SHIPPED) for path in each.iterdir()}:
+        if name.endswith((".onnx", ".npy", ".safetensors")) and not (folder / name).exists():
+            shutil.copyfile(models.find(name), folder / name)
     earlier = [path for path in (SHIPPED / SCALES, models.find(SCALES), folder / SCALES) if path.exists()]
     networks = {
         name: calibration

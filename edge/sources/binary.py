@@ -81,12 +81,13 @@ def _load_sparse(path: Path) -> Iterator[Stack]:
     starts = np.concatenate(found)
 
     def read(start: int, stop: int) -> np.ndarray:
-        words = np.fromfile(path, WORD, starts[stop] - starts[start], offset=4 * starts[start])
-        hit = words != SPARSE_END
-        plane, pixel = np.cumsum(~hit)[hit], words[hit]
-        planes = np.zeros((stop - start) * SPAD512_BYTES, np.uint8)
-        np.bitwise_or.at(planes, plane * SPAD512_BYTES + pixel // 8, (128 >> pixel % 8).astype(np.uint8))
-        return planes.reshape(-1, SPAD512_BYTES)
+        words = np.fromfile(path, WORD, starts[stop] - starts[start], offset=4 * starts[start]).astype(np.intp)
+        planes = np.empty((stop - start, SPAD512_BYTES), np.uint8)
+        for plane, detections in zip(planes, np.split(words, starts[start + 1 : stop] - starts[start]), strict=False):
+            bits = np.zeros(SPARSE_END, bool)
+            bits[detections[:-1]] = True
+            plane[:] = np.packbits(bits)
+        return planes
 
     spare = size - 4 * starts[-1]
     missing = f"the last {spare} bytes are not whole frames" if spare else ""

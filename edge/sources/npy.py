@@ -1,6 +1,5 @@
 """NumPy photon cubes, with the `transforms.json` that visionsim writes beside them."""
 
-import gzip
 import json
 import math
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from isal import igzip
 from numpy.lib import format as npy
 
 from edge.errors import EdgeError
@@ -27,7 +27,7 @@ def open_source(files: Files, settings: Settings) -> Source:
 @contextmanager
 def load(path: Path) -> Iterator[Stack]:
     zipped = suffix_of(path) == ".npy.gz"
-    with gzip.open(path) if zipped else path.open("rb") as file:
+    with igzip.open(path) if zipped else path.open("rb") as file:
         header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
         whole, by_column, dtype = header(file)
         count, shape = (1, whole) if len(whole) < 3 else (whole[0], whole[1:])

@@ -70,6 +70,12 @@ def test_other_networks_keep_the_shipped_scales(calibrated):
     assert own["depth"] == shipped["depth"] and own["spft"] != shipped["spft"]
 
 
+def test_a_calibration_outlives_the_shipped_weights(calibrated, monkeypatch, tmp_path):
+    before = radiance(camera(30), precision="int8", models=calibrated).radiance
+    monkeypatch.setattr("edge.engines.models.SHIPPED", tmp_path)
+    np.testing.assert_array_equal(radiance(camera(30), precision="int8", models=calibrated).radiance, before)
+
+
 def test_held_out_exposures_are_stored_whole(calibrated):
     sensor, samples = read_held_out(calibrated / HELD_OUT)
     assert [each.data.shape for each in samples] == [sensor.data_shape] * 4

@@ -1,0 +1,37 @@
+"""Files as each release wrote them, of a simulated 24×16 sensor with two hot pixels. They must open for ever."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import edge
+from edge.backends.heldout import read_held_out
+from edge.camera import load_camera
+from edge.engines.scales import read_scales
+
+pytestmark = pytest.mark.parametrize("release", sorted(Path(__file__).parent.glob("[0-9]*")), ids=lambda p: p.name)
+
+
+def test_a_recording_replays_to_the_same_results(release):
+    with edge.open(release / "drive.mcap") as source, edge.Pipeline(source.sensor, ["counts", "flux"]) as pipeline:
+        results = [pipeline(exposure) for exposure in source]
+    assert source.sensor.fov == pytest.approx(70)
+    for name, expected in np.load(release / "results.npz").items():
+        np.testing.assert_allclose([result.outputs[name] for result in results], expected, rtol=1e-4, atol=1e-6)
+
+
+def test_a_camera_file_keeps_its_hot_pixels_and_lens(release):
+    camera = load_camera(release / "camera.npz")
+    assert np.argwhere(camera.bad).tolist() == [[3, 5], [9, 20]]
+    assert camera.focal_px == pytest.approx(12 / np.tan(np.radians(35)))
+
+
+def test_a_calibration_keeps_its_scales_and_exposures(release):
+    calibration, (sensor, samples) = (
+        read_scales(release / "scales.json")["enhancer"],
+        read_held_out(release / "held-out.npz"),
+    )
+    assert calibration.layers and all(layer.limit > 0 for layer in calibration.layers)
+    assert [sample.data.shape for sample in samples] == [sensor.data_shape] * 2
+    assert samples[0].brightness == pytest.approx(calibration.light[0], rel=0.1)
