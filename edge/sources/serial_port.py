@@ -3,6 +3,7 @@
 import errno
 import math
 import os
+import termios
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
@@ -71,7 +72,7 @@ class SerialCamera(Framed):
     def _connect(self) -> Connection[Packet]:
         try:
             port = serial.Serial(self.port, self.baud, timeout=TICK, exclusive=True)
-        except (serial.SerialException, ValueError) as error:
+        except (serial.SerialException, ValueError, termios.error) as error:  # pyserial lets the last through
             code = getattr(error, "errno", None)
             held = code in (errno.EAGAIN, errno.EBUSY)
             raise OSError("another process holds it" if held else os.strerror(code) if code else error) from error

@@ -1,6 +1,7 @@
 """USB video class cameras, and anything else behind Video4Linux."""
 
 import logging
+import math
 import os
 from collections.abc import Iterator
 from dataclasses import replace
@@ -86,9 +87,9 @@ class Uvc(Framed):
         if self.wanted:
             capture.set(cv2.CAP_PROP_FOURCC, int.from_bytes(self.wanted.ljust(4).encode(), "little"))
         sides = {cv2.CAP_PROP_FRAME_WIDTH: self.settings.width, cv2.CAP_PROP_FRAME_HEIGHT: self.settings.height}
-        for side, size in sides.items():
-            if size:
-                capture.set(side, size)
+        if any(sides.values()):  # OpenCV changes the size only once it has been given both sides
+            for side, size in sides.items():
+                capture.set(side, size or capture.get(side))
         width, height = (int(capture.get(side)) for side in sides)
         granted = (int(capture.get(cv2.CAP_PROP_FOURCC)) % 2**32).to_bytes(4, "little").decode("latin-1").strip()
         asked = self.wanted or granted, self.settings.width or width, self.settings.height or height
@@ -100,7 +101,8 @@ class Uvc(Framed):
             raise EdgeError(
                 f"{self.device} granted {granted}, which is not counts; try {self.device}?fourcc=GREY or Y16."
             )
-        self.fps = capture.get(cv2.CAP_PROP_FPS)
+        fps = capture.get(cv2.CAP_PROP_FPS)
+        self.fps = fps if math.isfinite(fps) else 0.0  # OpenCV divides by a frame time that a driver may leave at 0
         return height, width, GREY.get(granted)
 
     def _decode(self, picture: np.ndarray, height: int, width: int, grey: str | None, end: float) -> Chunk | Damage:

@@ -1,3 +1,4 @@
+import errno
 import os
 import re
 import select
@@ -5,6 +6,7 @@ import signal
 import struct
 import subprocess
 import sys
+import termios
 import threading
 import time
 import tty
@@ -181,3 +183,13 @@ def test_a_held_port_is_named_with_the_likely_cause(port):
 def test_a_wrong_address_is_named(tmp_path, query, message):
     with pytest.raises(edge.EdgeError, match=message):
         edge.open(f"serial://{tmp_path}/absent{query}")
+
+
+def test_a_port_that_vanishes_while_it_is_being_set_up_is_named(monkeypatch):
+    def vanish(*_):
+        raise termios.error(errno.EIO, "Input/output error")
+
+    monkeypatch.setattr(termios, "tcflush", vanish)
+    ours, theirs = os.openpty()
+    with open(ours), open(theirs), pytest.raises(edge.EdgeError, match=r"Cannot open .*Input/output error"):
+        edge.open(f"serial://{os.ttyname(theirs)}")

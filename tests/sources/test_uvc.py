@@ -16,11 +16,11 @@ COUNTS = np.arange(96, dtype=np.uint16).reshape(8, 12)
 
 @pytest.fixture
 def camera(monkeypatch, tmp_path):
-    """Opens a camera that ignores every request and grants `fourcc`. None among its frames is a failed read."""
+    """Opens a camera that grants any size, but only `fourcc`. None among its frames is a failed read."""
 
-    def camera(fourcc, frames, query="", **options):
-        frames = iter(frames)
-        facts = {cv2.CAP_PROP_FOURCC: cv2.VideoWriter.fourcc(*fourcc), cv2.CAP_PROP_FPS: 30}
+    def camera(fourcc, frames, query="", fps=30, **options):
+        frames, sides = iter(frames), {}
+        facts = {cv2.CAP_PROP_FOURCC: cv2.VideoWriter.fourcc(*fourcc), cv2.CAP_PROP_FPS: fps}
         facts |= {cv2.CAP_PROP_FRAME_HEIGHT: 8, cv2.CAP_PROP_FRAME_WIDTH: 12}
 
         class Capture:
@@ -31,6 +31,9 @@ def camera(monkeypatch, tmp_path):
 
             def set(self, key, value):
                 self.converting &= key != cv2.CAP_PROP_CONVERT_RGB
+                if key in (cv2.CAP_PROP_FRAME_HEIGHT, cv2.CAP_PROP_FRAME_WIDTH):
+                    sides[key] = value
+                    facts.update(sides if len(sides) == 2 else {})
                 return True
 
             def read(self):
@@ -53,6 +56,17 @@ def test_the_granted_format_is_used_and_reported(camera, upright, caplog, fourcc
     with camera(fourcc, [frame], "?fourcc=Y12", format="counts", planes=100) as source:
         assert np.array_equal(upright(source.sensor, next(iter(source))), [COUNTS])
     assert f"granted {fourcc.strip()} at 12×8, not Y12" in caplog.text
+
+
+def test_one_side_alone_can_be_asked_for(camera):
+    with camera("Y16 ", [np.zeros((8, 24), np.uint16)], planes=100, width=24) as source:
+        assert source.sensor.shape == (8, 24)
+
+
+@pytest.mark.parametrize("fps", [-1, np.inf, np.nan])
+def test_a_driver_need_not_know_its_rate(camera, fps):
+    with camera("YUYV", [np.zeros((8, 12, 3), np.uint8)], fps=fps) as source:
+        assert source.sensor.rate_assumed
 
 
 def test_colour_is_rgb_and_never_counts(camera, upright):
