@@ -191,5 +191,5 @@ def test_a_port_that_vanishes_while_it_is_being_set_up_is_named(monkeypatch):
 
     monkeypatch.setattr(termios, "tcflush", vanish)
     ours, theirs = os.openpty()
-    with open(ours), open(theirs), pytest.raises(edge.EdgeError, match=r"Cannot open .*Input/output error"):
+    with os.fdopen(ours), os.fdopen(theirs), pytest.raises(edge.EdgeError, match=r"Cannot open .*Input/output error"):
         edge.open(f"serial://{os.ttyname(theirs)}")
