@@ -15,5 +15,5 @@ def needs_extra(extra: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise EdgeError(
-            f"This needs {error.name}; install it with `pip install '.[{extra}]'` in the checkout."
+            f"This needs the `{extra}` extra, for {error.name}; run `pip install '.[{extra}]'` in the checkout."
         ) from None

@@ -3,6 +3,7 @@
 import logging
 import sys
 from collections.abc import Callable
+from typing import Annotated
 
 import typer
 
@@ -39,10 +40,21 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-app.callback()(lambda: None)
+
+
+@app.callback(invoke_without_command=True)
+def _options(version: Annotated[bool, typer.Option("--version", help="Show the version and exit.")] = False) -> None:
+    if version:
+        from importlib import metadata
+
+        print("photon-edge", metadata.version("photon-edge"))
+        raise typer.Exit
+
+
 for command in COMMANDS:
-    app.command()(expand_groups(command))
+    app.command(short_help=command.__doc__)(expand_groups(command))
 
 
 def main() -> None:
