@@ -9,6 +9,7 @@ from edge.engines.scales import Layer
 TYPICAL_ROWS, PEAK_ROWS = 96, 12  # pixels or tokens kept from each exposure
 SHARES_OF_PEAK = (1.2, 1.0, 0.85, 0.7, 0.55, 0.4, 0.25)
 SMOOTHING_STRENGTHS = (0.5, 0.8)  # SmoothQuant's α (Xiao et al. 2023)
+QUIETEST = 0.7  # of the median channel's peak
 # Smoothing must bring the error down to this share. It costs a multiplication, and between convolutions a fusion too.
 WORTH_SMOOTHING = {"MatMul": 0.8, "Conv": 0.5}
 
@@ -47,8 +48,10 @@ def choose(names: list[str], weights: np.ndarray, seen: Activations, operator: s
 
     error, limit = best(np.ones(len(weights), np.float32))
     layer, to_beat = Layer(names, _short(limit)), WORTH_SMOOTHING[operator] * error
+    # A channel that these few exposures left quiet may be loud in another, and would then be clipped.
+    peaks = np.maximum(seen.peaks, QUIETEST * np.median(seen.peaks))
     for strength in SMOOTHING_STRENGTHS:
-        wanted = seen.peaks**strength / (np.abs(weights).max(axis=(1, 2)) + 1e-6) ** (1 - strength)
+        wanted = peaks**strength / (np.abs(weights).max(axis=(1, 2)) + 1e-6) ** (1 - strength)
         smoothing = [_short(factor) for factor in np.clip(wanted / np.median(wanted), 1 / 32, 32)]
         error, limit = best(np.array(smoothing, np.float32))
         if error < to_beat:

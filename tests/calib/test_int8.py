@@ -144,6 +144,14 @@ def test_an_outlying_channel_is_smoothed_and_even_ones_are_not():
         assert bool(choose(["w"], weights, seen, "MatMul").smoothing) == smoothed
 
 
+def test_a_channel_that_was_quiet_in_calibration_keeps_room_to_be_loud():
+    rng, seen = np.random.default_rng(0), Activations()
+    seen.add(rng.normal(size=(500, 64)).astype(np.float32) * np.r_[80, 0.01, np.ones(62)].astype(np.float32), -1, rng)
+    weights = rng.normal(size=(64, 32, 1)).astype(np.float32) / np.r_[80, np.ones(63)].astype(np.float32)[:, None, None]
+    layer = choose(["w"], weights, seen, "MatMul")
+    assert layer.limit * layer.smoothing[1] > 2
+
+
 @pytest.mark.parametrize("kind", ["counts", "colour"])
 def test_quantisation_nodes_follow_tensorrts_rules(kind):
     outputs = DEFAULT_OUTPUTS if kind == "counts" else ["image"]

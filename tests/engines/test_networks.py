@@ -114,3 +114,13 @@ def test_a_damaged_model_is_named(tmp_path, content):
     (tmp_path / "spft.onnx").write_bytes(content)
     with pytest.raises(EdgeError, match=r"spft\.onnx is not a model"):
         export.load("spft", Models(tmp_path))
+
+
+def test_a_model_of_another_revision_runs_but_is_not_loaded_for_training(tmp_path):
+    model = onnx.load(SHIPPED / "spft.onnx")
+    onnx.helper.set_model_props(model, {each.key: each.value for each in model.metadata_props} | {"revision": "0"})
+    onnx.save(model, tmp_path / "spft.onnx")
+    whole, stage = planned("spft", (8, 8))
+    assert prepare(Models(tmp_path), "spft", stage.outputs, whole.shapes(stage)).graph.node
+    with pytest.raises(EdgeError, match="another release"):
+        export.load("spft", Models(tmp_path))

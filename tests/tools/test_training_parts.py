@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+import torch
+
+from edge.engines.networks import build
+from edge.engines.networks.layers import Residual, to_depth
+from edge.lens import depth_scale
+from edge.tools.training.awake import sleep_penalties
+from edge.tools.training.depths import ROAD, SKY, SKY_DEPTH, sky_and_ground
+
+
+def test_only_a_dead_unit_is_pushed_and_towards_waking():
+    torch.manual_seed(0)
+    block = Residual(4)
+    block.first.bias.data = torch.tensor([-50.0, 0, 0, 0])
+    with sleep_penalties(block) as penalties:
+        block(torch.randn(2, 4, 16, 16))
+    sum(penalties).backward()
+    assert block.first.bias.grad.sign().tolist() == [-1, 0, 0, 0]
+
+
+def test_a_street_gets_a_far_sky_and_flat_ground():
+    classes = np.ones((100, 8), np.uint8)
+    classes[:20], classes[52:] = SKY, ROAD
+    depth = sky_and_ground(classes, view_height=100)[:, 0]
+    assert (depth[:20] == SKY_DEPTH).all() and not depth[20:58].any()
+    assert depth[[60, 70, 90]] == pytest.approx([15, 7.5, 3.75])
+
+
+@pytest.mark.parametrize("width", [64, 200])
+def test_learned_depth_is_for_a_lens_as_long_as_the_image_is_high(width):
+    lens = torch.tensor([[depth_scale(128, 64, width)]])
+    assert to_depth(torch.zeros(1, 1, 64, width), lens).numpy() == pytest.approx(2)
+
+
+@torch.no_grad()
+def test_without_anscombe_the_denoiser_still_answers_in_its_domain():
+    network = build("spft", anscombe=False)
+    network.tail.weight.zero_()
+    (denoised,) = network(torch.full((1, 1, 32, 32), 9.0), torch.tensor([[6.0, 0.1, 0.03, 9.0]]))
+    assert denoised.numpy() == pytest.approx(9, rel=1e-4)
