@@ -11,6 +11,7 @@ from edge.outputs import DEPTHS, OUTPUTS
 from edge.plan import Network, Stage
 
 BELOW_ERROR_DB = 16.0  # adds 0.1 dB to the error
+STRICTER_DB = {"frames": 5.0}  # its rounding noise is the same in a smooth scene, whose error is that much smaller
 MEAN_DEPTH_DIFFERENCE = 0.03
 DENOISED = ("radiance", "image", "frames")
 BANDS = 3  # the budget must hold for the dimmest, middle and brightest third alike
@@ -49,7 +50,7 @@ class Reference:
 
     def allowance(self, name: str) -> tuple[float, str]:
         if name in self.errors:
-            return 10 ** (-BELOW_ERROR_DB / 20), "RMS difference over estimated error"
+            return 10 ** (-(BELOW_ERROR_DB + STRICTER_DB.get(name, 0)) / 20), "RMS difference over estimated error"
         if name in DEPTHS:
             return MEAN_DEPTH_DIFFERENCE, "mean relative difference"
         return measure(name).limit, measure(name).what

@@ -8,12 +8,13 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import cv2
 import numpy as np
 import onnx
 import pytest
 from typer.testing import CliRunner
 
-from edge import EdgeError, Exposure, Pipeline, Sensor, cache
+from edge import EdgeError, Exposure, Pipeline, Sensor, cache, scene
 from edge.agreement import disagreement
 from edge.backends import open_backend
 from edge.backends.selfcheck import street
@@ -28,8 +29,10 @@ SENSOR = Sensor("planes", packed_index(45, 70), 45 * 72, 64, fov=60)
 
 
 def night(seed):
-    rng = np.random.default_rng(seed)
-    return np.packbits(rng.random((64, 45, 70)) < 0.05 * street(45, 70, rng), axis=2).reshape(SENSOR.data_shape)
+    """A photograph: on a tiny drawing, depth cannot tell a room from a road, and swings even in FP32."""
+    light = cv2.resize(scene.light(0), (70, 45), interpolation=cv2.INTER_AREA)
+    lit = np.random.default_rng(seed).random((64, 45, 70)) < 0.2 * light / light.mean()
+    return np.packbits(lit, axis=2).reshape(SENSOR.data_shape)
 
 
 def assert_agrees(sensor, outputs, exposures):

@@ -58,7 +58,7 @@ def test_cached_decoding_equals_uncached(lattice):
     decoder, codebook = network.decoder, network.tokenizer.codebook
     for weight in decoder.parameters():
         weight.normal_(0, 0.3)
-    controls = decoder.steer(torch.randn(2, 25, decoder.reduce.in_features))
+    controls = decoder.steer(0.05 * torch.randn(2, 25, decoder.reduce.in_features))
     logits, codes = decoder.generate(controls, codebook)
     torch.testing.assert_close(decoder(controls, codes, codebook), logits, rtol=1e-3, atol=1e-2)
     assert not torch.allclose(decoder(controls, codes + 1, codebook)[:, -1], logits[:, -1], atol=0.1)

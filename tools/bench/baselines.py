@@ -24,13 +24,13 @@ Run = Callable[[np.ndarray], dict[str, np.ndarray]]
 def compare(pipeline: Pipeline, workload: Workload, effort: Effort) -> dict[str, dict[str, Any]]:
     """The baselines track no hot pixels and judge no validity, but ours is timed with both."""
     exposures = iter(workload)
-    expected = pipeline.backend.run(workload.exposures[0])
     found: dict[str, dict[str, Any]] = {}
     for name, make in _baselines(pipeline).items():
         logging.getLogger("edge").info("Timing %s.", name)
         try:
             run = make()
-            results = run(workload.exposures[0])
+            # Side by side, since timing the pipeline may change its hot pixels.
+            results, expected = run(workload.exposures[0]), pipeline.backend.run(workload.exposures[0])
             calls = [lambda _: pipeline(next(exposures)), run]
             ours, ms = effort.alternate_ms(calls, workload.exposures, warm_up=0 if name == PAPER else 2)
         except Exception as error:  # another library's failure must not cost the whole report
