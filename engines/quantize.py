@@ -32,6 +32,7 @@ def quantize(model: onnx.ModelProto, layers: Sequence[Layer]) -> None:
     graph = model.graph
     by_weight = {weight: layer for layer in layers for weight in layer.weights}
     stored = {tensor.name: tensor for tensor in graph.initializer}
+    added = {node.input[0]: node.input[1] for node in graph.node if node.op_type == "Add"}
     convolved = {node.output[0] for node in graph.node if node.op_type == "Conv"}
     leave_convolutions = {name for node in graph.node if node.op_type not in ("Conv", "Add") for name in node.input}
     nodes: list[onnx.NodeProto] = []
@@ -42,34 +43,38 @@ def quantize(model: onnx.ModelProto, layers: Sequence[Layer]) -> None:
         graph.initializer.append(numpy_helper.from_array(value, name))
         return name
 
-    def round_trip(name: str, limit: np.ndarray, **axis: int) -> str:
-        scale = constant(f"{name}.scale", np.asarray(np.maximum(limit / 127, SMALLEST_SCALE), np.float16))
-        zero = constant(f"{name}.zero", np.zeros(limit.shape, np.int8))
+    def round_trip(name: str, step: np.ndarray, **axis: int) -> str:
+        scale, zero = constant(f"{name}.scale", step), constant(f"{name}.zero", np.zeros(step.shape, np.int8))
         nodes.append(helper.make_node("QuantizeLinear", [name, scale, zero], [f"{name}.q"], **axis))  # type: ignore[arg-type]
         nodes.append(helper.make_node("DequantizeLinear", [f"{name}.q", scale, zero], [f"{name}.dq"], **axis))  # type: ignore[arg-type]
         return f"{name}.dq"
 
+    def pointwise(operator: str, name: str, values: np.ndarray) -> str:
+        made = f"{name}.{operator}"
+        nodes.append(helper.make_node(operator, [name, constant(f"{made}.by", values.astype(np.float16))], [made]))
+        return made
+
     def activation(name: str, layer: Layer, operator: str) -> str:
         if not layer.smoothing:
-            return skips.setdefault(name, round_trip(name, np.array(layer.limit)))
-        factors = constant(f"{name}.smoothing", (1 / _per_channel(layer, operator)).astype(np.float16))
-        nodes.append(helper.make_node("Mul", [name, factors], [f"{name}.smooth"]))
-        return round_trip(f"{name}.smooth", np.array(layer.limit))
+            return skips.setdefault(name, round_trip(name, _step(layer.limit)))
+        name = pointwise("Mul", name, 1 / np.reshape(layer.smoothing, (1, -1, 1, 1) if operator == "Conv" else -1))
+        return round_trip(pointwise("Sub", name, _shift(layer)) if layer.shift else name, _step(layer.limit))
 
-    def weight(name: str, layer: Layer, operator: str) -> str:
-        values, axis = numpy_helper.to_array(stored[name]).astype(np.float32), CHANNEL_AXES[operator][1]
-        if layer.smoothing:
-            values *= _per_channel(layer, operator) if operator == "Conv" else _per_channel(layer, operator)[:, None]
-            name = constant(f"{name}.smooth", values.astype(np.float16))
-        return round_trip(
-            name, np.abs(np.moveaxis(values, axis, 0)).reshape(values.shape[axis], -1).max(axis=1), axis=axis
-        )
+    def weight(node: onnx.NodeProto, layer: Layer) -> str:
+        name, axes = node.input[1], CHANNEL_AXES[node.op_type]
+        exact = np.moveaxis(numpy_helper.to_array(stored[name]), axes, (-1, 0))
+        smooth, steps, correction = _fit_weights(exact, layer)
+        if layer.mean:
+            bias = stored[node.input[2] if node.op_type == "Conv" else added[node.output[0]]]
+            corrected = (numpy_helper.to_array(bias) + correction).astype(np.float16)
+            bias.CopyFrom(numpy_helper.from_array(corrected, bias.name))
+        return round_trip(constant(f"{name}.smooth", np.moveaxis(smooth, (-1, 0), axes)), steps, axis=axes[1])
 
     for node in graph.node:
         if node.op_type in CHANNEL_AXES and (layer := by_weight.get(node.input[1])):
             source, kernel = node.input[:2]
             rounded[source] = rounded.get(source) or activation(source, layer, node.op_type)
-            rounded[kernel] = rounded.get(kernel) or weight(kernel, layer, node.op_type)
+            rounded[kernel] = rounded.get(kernel) or weight(node, layer)
             node.input[:2] = rounded[source], rounded[kernel]
         elif node.op_type == "Add" and convolved.intersection(node.input) and node.output[0] not in leave_convolutions:
             # With its skip in INT8 too, a residual block's sum fuses into the convolution. A sum that goes on to
@@ -81,8 +86,24 @@ def quantize(model: onnx.ModelProto, layers: Sequence[Layer]) -> None:
     keep_needed(graph)
 
 
-def _per_channel(layer: Layer, operator: str) -> np.ndarray:
-    return np.array(layer.smoothing, np.float32).reshape((1, -1, 1, 1) if operator == "Conv" else -1)
+def _fit_weights(exact: np.ndarray, layer: Layer) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """From outputs × taps × inputs: smoothed weights, each output's step, and what its bias must make up for."""
+    shape, exact = exact.shape, exact.reshape(len(exact), -1, exact.shape[-1]).astype(np.float32)
+    smoothing, mean = np.array(layer.smoothing or 1, np.float32), np.array(layer.mean or 0, np.float32)
+    smooth = (exact * smoothing).astype(np.float16)
+    steps = _step(np.abs(smooth.astype(np.float32)).max(axis=(1, 2), keepdims=True))
+    rounded = np.rint(smooth / steps.astype(np.float32)).clip(-128, 127) * steps
+    correction = (exact * mean - rounded * (mean / smoothing - _shift(layer))).sum(axis=(1, 2))
+    return smooth.reshape(shape), steps.ravel(), correction
+
+
+def _step(limit: np.ndarray | float) -> np.ndarray:
+    return np.asarray(np.maximum(limit / 127, SMALLEST_SCALE), np.float16)
+
+
+def _shift(layer: Layer) -> np.ndarray:
+    """In whole steps, so that zero is still exact."""
+    return (np.array(layer.shift or 0, np.float32) * _step(layer.limit)).astype(np.float16)
 
 
 def multiply_adds(graph: onnx.GraphProto) -> dict[str, int]:

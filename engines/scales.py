@@ -12,7 +12,7 @@ from edge.engines.models import Models
 from edge.errors import EdgeError
 
 SCALES = "scales.json"
-FORMAT = 1
+FORMAT = 2
 LIGHT_MARGIN = 4.0  # how many times dimmer or brighter than its calibration an exposure may be
 
 
@@ -23,6 +23,8 @@ class Layer:
     weights: list[str]
     limit: float  # the value that becomes 127
     smoothing: list[float] | None = None  # divides each input channel, and multiplies its weights
+    shift: list[int] | None = None  # steps taken off each smoothed channel, to centre it; the bias gives them back
+    mean: list[float] | None = None  # of each input channel; the bias makes up for the weights' rounding there
 
 
 @dataclass(frozen=True)

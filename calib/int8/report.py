@@ -74,10 +74,10 @@ def _light(calibrated: Calibrated) -> str:
 
 def _network(outcome: Outcome) -> str:
     def rows() -> Iterator[Sequence[str]]:
-        for finding in sorted(outcome.findings, key=lambda each: (each.int8, -max(each.sensitivity.values()))):
-            output, share = max(finding.sensitivity.items(), key=lambda item: item[1])
+        for finding in sorted(outcome.findings, key=lambda each: (each.int8, -each.harm(each.spared_for))):
+            share = finding.harm(finding.spared_for)
             names = ", ".join(name.partition(".weight")[0] for name in finding.layer.weights)
-            kept = f"<b>FP16</b>: too much harm to {output} for the arithmetic saved"
+            kept = f"<b>FP16</b>: too much harm to {finding.spared_for} for the arithmetic saved"
             runs = kept if not finding.int8 else "INT8, smoothed" if finding.layer.smoothing else "INT8"
             yield escape(names), f"{finding.multiply_adds / outcome.multiply_adds:.1%}", _bar(share), runs
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -17,12 +18,20 @@ LATER_SHARE = 0.6  # of a later network's budget that the one before it may use
 MARGIN = 0.95  # of the budget: a real engine rounds a little differently
 
 
-@dataclass
+@dataclass(eq=False)
 class Finding:
     layer: Layer
     multiply_adds: int
     sensitivity: dict[str, float]  # the share of each output's budget that this layer alone uses
-    int8: bool = True
+    spared_for: str = ""  # the output whose budget keeps it in FP16
+
+    @property
+    def int8(self) -> bool:
+        return not self.spared_for
+
+    def harm(self, output: str) -> float:
+        """A later network's output was not measured, and suffers as this network's own do."""
+        return self.sensitivity.get(output, max(self.sensitivity.values()))
 
 
 @dataclass(frozen=True)
@@ -48,28 +57,33 @@ def calibrate_network(
     """`upstream` holds the held-out exposures' tensors as the INT8 networks before this one leave them."""
     probe = Probe(prepare(backend.plan.models, stage.name, stage.outputs, backend.plan.shapes(stage)))
     findings = _measure(probe, backend, stage, calibrating, tick)
-    # First to go is the layer that does most harm for the arithmetic it saves.
-    ranked = sorted(findings, key=lambda each: -(max(each.sensitivity.values()) ** 2) / each.multiply_adds)
-    tried: dict[int, list[Tensors]] = {}
+    own = outputs_of(swapped(backend.steps, stage, lambda: None))
 
-    def holds(left_in_fp16: int) -> bool:
-        network = probe.whole([finding.layer for finding in ranked[left_in_fp16:]])
-        steps = swapped(backend.steps, stage, network, networks=True)
-        own = outputs_of(swapped(backend.steps, stage, network))
-        tried[left_in_fp16] = [advance(steps, tensors) for tensors in upstream]
-        shares = spent(held_out, tried[left_in_fp16], outputs_of(steps))
-        return all(share <= (MARGIN if name in own else LATER_SHARE) for name, share in shares.items())
+    @cache
+    def trial(layers: frozenset[Finding]) -> tuple[dict[str, float], list[Tensors]]:
+        """With these in INT8: the part of its allowance that each output uses, and the results."""
+        steps = swapped(backend.steps, stage, probe.whole([each.layer for each in layers]), networks=True)
+        results = [advance(steps, tensors) for tensors in upstream]
+        shares = spent(held_out, results, outputs_of(steps))
+        return {name: share / (MARGIN if name in own else LATER_SHARE) for name, share in shares.items()}, results
 
-    failing, holding = (-1, 0) if holds(0) else (0, len(ranked))
-    while holding - failing > 1:
-        middle = failing + max((holding - failing) // (3 if holding == len(ranked) else 2), 1)
-        failing, holding = (failing, middle) if holds(middle) else (middle, holding)
-    if holding not in tried:
-        holds(holding)
-    for finding in ranked[:holding]:
-        finding.int8 = False
+    int8 = findings
+    while int8 and max((used := trial(frozenset(int8))[0]).values()) > 1:
+        int8 = spare(max(used, key=used.__getitem__), int8, lambda layers: trial(frozenset(layers))[0])
     tick(0.3)
-    return Outcome(stage, findings, sum(probe.costs.values()), tried[holding])
+    return Outcome(stage, findings, sum(probe.costs.values()), trial(frozenset(int8))[1])
+
+
+def spare(output: str, int8: list[Finding], used: Callable[[list[Finding]], dict[str, float]]) -> list[Finding]:
+    """The layers that can stay INT8 within this output's budget. First to go is the most harm per multiply-add."""
+    ranked = sorted(int8, key=lambda each: -(each.harm(output) ** 2) / each.multiply_adds)
+    failing, holding = 0, len(ranked)
+    while holding - failing > 1:
+        middle = failing + max((holding - failing) // (4 if holding == len(ranked) else 2), 1)
+        failing, holding = (failing, middle) if used(ranked[middle:])[output] <= 1 else (middle, holding)
+    for finding in ranked[:holding]:
+        finding.spared_for = output
+    return ranked[holding:]
 
 
 def _measure(

@@ -1,10 +1,11 @@
 import os
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import onnx
 import pytest
-from onnx import TensorProto, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 
 import edge
 from edge import scene
@@ -13,10 +14,13 @@ from edge.backends.heldout import HELD_OUT, read_held_out
 from edge.calib.int8.calibrate import calibrate
 from edge.calib.int8.ranges import Activations, choose
 from edge.calib.int8.sampling import sample
+from edge.calib.int8.search import Finding, spare
 from edge.cli import app
 from edge.engines.models import SHIPPED, Models
-from edge.engines.prepare import prepare
-from edge.engines.scales import SCALES, read_scales
+from edge.engines.prepare import prepare, widen
+from edge.engines.quantize import quantize
+from edge.engines.reference import as_function
+from edge.engines.scales import SCALES, Layer, read_scales
 from edge.outputs import DEFAULT_OUTPUTS
 from edge.plan import plan
 from edge.sensor import Sensor, raster_index
@@ -95,7 +99,7 @@ def test_scales_for_other_weights_are_refused_naming_both(calibrated, tmp_path):
         radiance(camera(30), precision="int8", models=tmp_path)
 
 
-@pytest.mark.parametrize(("text", "message"), [("{", "damaged"), ("[]", "damaged"), ('{"format": 2}', "upgrade")])
+@pytest.mark.parametrize(("text", "message"), [("{", "damaged"), ("[]", "damaged"), ('{"format": 99}', "upgrade")])
 def test_unreadable_scales_are_refused(tmp_path, text, message):
     (tmp_path / SCALES).write_text(text)
     with pytest.raises(edge.EdgeError, match=message):
@@ -141,7 +145,7 @@ def test_an_outlying_channel_is_smoothed_and_even_ones_are_not():
         seen, gains = Activations(), np.r_[loudness, np.ones(63)].astype(np.float32)
         seen.add(rng.normal(size=(500, 64)).astype(np.float32) * gains, -1, rng)
         weights = rng.normal(size=(64, 32, 1)).astype(np.float32) / gains[:, None, None]
-        assert bool(choose(["w"], weights, seen, "MatMul").smoothing) == smoothed
+        assert bool(choose(["w"], weights, seen, "Conv").smoothing) == smoothed
 
 
 def test_a_channel_that_was_quiet_in_calibration_keeps_room_to_be_loud():
@@ -150,6 +154,33 @@ def test_a_channel_that_was_quiet_in_calibration_keeps_room_to_be_loud():
     weights = rng.normal(size=(64, 32, 1)).astype(np.float32) / np.r_[80, np.ones(63)].astype(np.float32)[:, None, None]
     layer = choose(["w"], weights, seen, "MatMul")
     assert layer.limit * layer.smoothing[1] > 2
+
+
+def test_a_layer_with_lopsided_input_is_centred_and_left_unbiased():
+    rng, seen = np.random.default_rng(0), Activations()
+    x = (rng.normal(size=(2000, 64)) + 8 * rng.random(64)).astype(np.float32)
+    weights, bias = rng.normal(size=(64, 32)).astype(np.float16), rng.normal(size=32).astype(np.float16)
+    seen.add(x, -1, rng)
+    layer = choose(["w"], weights[..., None].astype(np.float32), seen, "MatMul")
+
+    def error(layer):
+        nodes = [helper.make_node("MatMul", ["x", "w"], ["product"]), helper.make_node("Add", ["product", "b"], ["y"])]
+        ends = ([helper.make_tensor_value_info(name, TensorProto.FLOAT16, None)] for name in "xy")
+        graph = helper.make_graph(nodes, "layer", *ends, [*map(numpy_helper.from_array, (weights, bias), "wb")])
+        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=10)
+        quantize(model, [layer])
+        return as_function(widen(model))(x)[0] - (x @ weights + bias)
+
+    ours, plain = error(layer), error(replace(layer, limit=float(x.max()), smoothing=None, shift=None, mean=None))
+    assert ours.std(axis=0).mean() < 0.7 * plain.std(axis=0).mean()
+    assert np.abs(ours.mean(axis=0)).mean() < 0.2 * np.abs(plain.mean(axis=0)).mean()
+
+
+def test_only_layers_that_harm_the_failing_output_are_spared():
+    harms = [{"frames": 0, "edges": 0.9}, {"frames": 2, "edges": 0}, {"frames": 0.5, "edges": 0.1}]
+    findings = [Finding(Layer([], 1), cost, harm) for cost, harm in zip((1, 100, 100), harms, strict=True)]
+    left = spare("frames", findings, lambda layers: {"frames": sum(each.harm("frames") for each in layers)})
+    assert [each.spared_for for each in findings] == ["", "frames", ""] and len(left) == 2
 
 
 @pytest.mark.parametrize("kind", ["counts", "colour"])
