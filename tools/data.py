@@ -1,6 +1,8 @@
 """The folder of data sets, as docs/training.md lays it out."""
 
 import csv
+import math
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -120,15 +122,13 @@ def _read(path: Path, mode: int) -> np.ndarray:
 @cache
 def _look_up(picture: Path, table: str, column: str) -> float:
     path = picture.parents[1] / table
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        rows = [
-            row
-            for row in csv.DictReader(file)
-            if (row.get("split"), row.get("id")) == (picture.parent.name, picture.stem)
-        ]
-    try:
-        return float(rows[0][column])
-    except (IndexError, KeyError, TypeError, ValueError):
-        raise EdgeError(
-            f"{path} needs comma-separated columns split, id and {column}, with a row for {picture.stem}."
-        ) from None
+    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        rows = csv.DictReader(file, skipinitialspace=True)
+        wanted = picture.parent.name, picture.stem
+        found = [row.get(column) for row in rows if (row.get("split"), row.get("id")) == wanted]
+    if not found or found[0] is None:
+        raise EdgeError(f"{path} needs comma-separated columns split, id and {column}, with a row for {picture.stem}.")
+    with suppress(ValueError):
+        if 0 < (value := float(found[0])) < math.inf:
+            return value
+    raise EdgeError(f"{path} gives {picture.stem} a {column} of {found[0]!r}; write a plain number above 0.")
