@@ -2,6 +2,7 @@
 
 import hashlib
 from pathlib import Path
+from typing import Any, TypeVar
 
 import cv2
 import numpy as np
@@ -18,6 +19,8 @@ PATCH, WIDTH, BLOCKS = 14, 384, 12
 MID_GREY = 0.45
 IMAGENET_MEAN, IMAGENET_STD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
 
+Array = TypeVar("Array", bound=Any)  # NumPy's or torch's
+
 # Ours, theirs, and the layer scale that is folded in.
 _LAYERS = (
     ("norm1", "norm1", None),
@@ -29,6 +32,16 @@ _LAYERS = (
     ("expand", "mlp.fc1", None),
     ("project", "mlp.fc2", "layer_scale2"),
 )
+
+
+def fills(name: str) -> bool:
+    """Whether this tensor of the depth network is DINOv2's. Its adapters are ours."""
+    return name.startswith(PREFIX) and not name.endswith((".down", ".up"))
+
+
+def in_proportion(up: Array, weight: Array) -> Array:
+    """DINOv2's rows differ greatly in size, so an adapter corrects each by a share of its length."""
+    return up * ((weight**2).sum(1) ** 0.5)[:, None]
 
 
 def tensors(models: Models, grid: tuple[int, int]) -> dict[str, np.ndarray]:

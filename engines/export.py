@@ -65,6 +65,8 @@ def load(name: str, models: Models) -> Network:
         )
     stored = {tensor.name: tensor for tensor in model.graph.initializer}
     network.load_state_dict({key: torch.tensor(numpy_helper.to_array(stored[key])) for key in network.state_dict()})
+    if isinstance(network, Depth):
+        fill_backbone(network, models)  # as published, for the adapters are apart again
     return network.eval()
 
 
@@ -115,5 +117,5 @@ def _strip(model: onnx.ModelProto, network: Network) -> None:
     unused = {name: value for name, value in network.state_dict().items() if name not in present}
     graph.initializer.extend(numpy_helper.from_array(value.numpy(), name) for name, value in unused.items())
     for tensor in graph.initializer:
-        if tensor.name.startswith(backbone.PREFIX):
+        if backbone.fills(tensor.name):
             tensor.ClearField("raw_data")

@@ -77,10 +77,19 @@ def calibrate_network(
 def spare(output: str, int8: list[Finding], used: Callable[[list[Finding]], dict[str, float]]) -> list[Finding]:
     """The layers that can stay INT8 within this output's budget. First to go is the most harm per multiply-add."""
     ranked = sorted(int8, key=lambda each: -(each.harm(output) ** 2) / each.multiply_adds)
-    failing, holding = 0, len(ranked)
-    while holding - failing > 1:
-        middle = failing + max((holding - failing) // (4 if holding == len(ranked) else 2), 1)
-        failing, holding = (failing, middle) if used(ranked[middle:])[output] <= 1 else (middle, holding)
+
+    def fewest(holding: int) -> int:
+        failing = 0
+        while holding - failing > 1:
+            middle = failing + max((holding - failing) // (4 if holding == len(ranked) else 2), 1)
+            failing, holding = (failing, middle) if used(ranked[middle:])[output] <= 1 else (middle, holding)
+        return holding
+
+    before, holding = len(ranked) + 1, fewest(len(ranked))
+    while 1 < holding < before:
+        # The last to go may be the real culprit, in a scene unlike the two that measured it. So it now goes first.
+        ranked.insert(0, ranked.pop(holding - 1))
+        before, holding = holding, fewest(holding)
     for finding in ranked[:holding]:
         finding.spared_for = output
     return ranked[holding:]

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from edge.engines import backbone
+from edge.engines.networks.control import TAPS, ControlEncoder
 from edge.engines.networks.layers import (
     Block,
     Cache,
@@ -25,7 +26,6 @@ from edge.engines.networks.layers import (
 from edge.engines.networks.network import Network
 from edge.engines.networks.tokenizer import LEVEL_SCALE, Tokenizer
 
-TAPS = (5, 8, 11)  # the DINOv2 blocks whose features steer the decoder
 CLOSE_ENOUGH = math.log(1.25)
 
 
@@ -39,32 +39,6 @@ class Config:
     control_layers: tuple[int, ...] = (0, 2)
     code_width: int = 8
     tokenizer_width: int = 64
-
-
-class ControlEncoder(nn.Module):
-    """DINOv2-S, frozen, in the form that `backbone.tensors` fills."""
-
-    def __init__(self, grid: tuple[int, int]) -> None:
-        super().__init__()
-        self.size = grid[0] * backbone.PATCH, grid[1] * backbone.PATCH
-        self.patchify = nn.Conv2d(1, backbone.WIDTH, backbone.PATCH, backbone.PATCH)
-        self.summary = nn.Parameter(torch.zeros(1, 1, backbone.WIDTH))
-        self.position = nn.Parameter(torch.zeros(1, grid[0] * grid[1], backbone.WIDTH))
-        self.blocks = nn.ModuleList(Block(backbone.WIDTH, 64, 4, gelu=True) for _ in range(backbone.BLOCKS))
-        self.norm = Norm(backbone.WIDTH, eps=1e-6)
-        self.requires_grad_(False)
-
-    def forward(self, luminance: Tensor) -> Tensor:
-        # Averaging down from twice the size keeps a large image from aliasing.
-        picture = F.avg_pool2d(resize(luminance, (2 * self.size[0], 2 * self.size[1])), 2) - backbone.MID_GREY
-        x = to_tokens(self.patchify(picture.to(dtype_of(self)))) + self.position
-        x = torch.cat([self.summary.expand(len(x), -1, -1), x], dim=1)
-        taps = []
-        for index, block in enumerate(self.blocks):
-            x = block(x)
-            if index in TAPS:
-                taps.append(self.norm(x))
-        return torch.cat(taps, dim=2)
 
 
 class Decoder(nn.Module):

@@ -113,7 +113,7 @@ def test_a_tighter_budget_leaves_the_worst_layers_in_fp16(monkeypatch):
     for finding in result.outcomes[0].findings:
         harm[finding.int8].append(finding.sensitivity["radiance"] ** 2 / finding.multiply_adds)
     assert not result.failure and result.spent["radiance"] <= 1
-    assert min(harm[False]) >= max(harm[True])
+    assert max(harm[False]) > max(harm[True]) and np.median(harm[False]) > np.median(harm[True])
 
 
 def test_a_budget_that_cannot_be_met_writes_no_scales(monkeypatch, tmp_path):
@@ -181,6 +181,12 @@ def test_only_layers_that_harm_the_failing_output_are_spared():
     findings = [Finding(Layer([], 1), cost, harm) for cost, harm in zip((1, 100, 100), harms, strict=True)]
     left = spare("frames", findings, lambda layers: {"frames": sum(each.harm("frames") for each in layers)})
     assert [each.spared_for for each in findings] == ["", "frames", ""] and len(left) == 2
+
+
+def test_a_culprit_that_seemed_harmless_is_spared_alone():
+    findings = [Finding(Layer([], 1), 1, {"depth": 1 / (1 + place)}) for place in range(20)]
+    left = spare("depth", findings, lambda layers: {"depth": 5 if findings[13] in layers else 0.3})
+    assert set(findings) - set(left) == {findings[13]}
 
 
 @pytest.mark.parametrize("kind", ["counts", "colour"])

@@ -93,7 +93,7 @@ def test_shipped_weights_are_small_and_hold_no_paths_or_backbone():
     assert sum(file.stat().st_size for file in files) < 24e6
     assert not any(b"networks/" in file.read_bytes() for file in files)
     tensors = onnx.load(SHIPPED / "depth.onnx").graph.initializer
-    assert {tensor.raw_data for tensor in tensors if tensor.name.startswith(backbone.PREFIX)} == {b""}
+    assert {tensor.raw_data for tensor in tensors if backbone.fills(tensor.name)} == {b""}
 
 
 def test_a_backbone_in_the_models_folder_is_used_and_checked(tmp_path):

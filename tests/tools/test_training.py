@@ -85,7 +85,7 @@ def test_each_paper_preset_learns_and_exports(job, tmp_path, name):
     assert export.load(name, Models(tmp_path)).config == build(name, "paper", **NARROW_PAPER[name]).config
 
 
-@pytest.mark.parametrize(("name", "stages"), [("compdae", 5), ("depth", 2), ("colour", 1)])
+@pytest.mark.parametrize(("name", "stages"), [("compdae", 5), ("depth", 3), ("colour", 1)])
 def test_the_edge_recipes_run_on_a_users_folders(job, tmp_path, monkeypatch, name, stages):
     monkeypatch.setattr(trainer, "HELD_OUT_BATCHES", 1)
     monkeypatch.setattr(export, "export", lambda network, path: export.check_range(network))

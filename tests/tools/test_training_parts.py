@@ -1,12 +1,16 @@
+import cv2
 import numpy as np
 import pytest
 import torch
 
 from edge.engines.networks import build
 from edge.engines.networks.layers import Residual, to_depth
+from edge.errors import EdgeError
 from edge.lens import depth_scale
+from edge.tools import data
 from edge.tools.training.awake import sleep_penalties
 from edge.tools.training.depths import ROAD, SKY, SKY_DEPTH, sky_and_ground
+from edge.tools.training.rounding import STEP, rounding
 
 
 def test_only_a_dead_unit_is_pushed_and_towards_waking():
@@ -39,3 +43,26 @@ def test_without_anscombe_the_denoiser_still_answers_in_its_domain():
     network.tail.weight.zero_()
     (denoised,) = network(torch.full((1, 1, 32, 32), 9.0), torch.tensor([[6.0, 0.1, 0.03, 9.0]]))
     assert denoised.numpy() == pytest.approx(9, rel=1e-4)
+
+
+def test_rounding_disturbs_by_half_a_step_at_most_and_only_in_training():
+    layer, x = torch.nn.Linear(16, 16, bias=False), torch.linspace(-10, 3, 1600).view(100, 16)
+    torch.nn.init.eye_(layer.weight)
+    with rounding(layer.train()):
+        assert 4 * STEP < (layer(x) - x).abs().max() < 5.01 * STEP
+    assert layer(x).equal(x)
+    with rounding(layer.eval()):
+        assert layer(x).equal(x)
+
+
+@pytest.mark.parametrize("focal", ["512.5", "NaN", "0", "N/A", ""])
+def test_a_focal_length_is_read_or_its_cell_is_named(tmp_path, focal):
+    (tmp_path / "train").mkdir()
+    for suffix in ("jpg", "png"):
+        cv2.imwrite(str(tmp_path / f"train/a.{suffix}"), np.ones((4, 4), np.uint8))
+    (tmp_path / "index.csv").write_text(f"split, id, focal_px, place\ntrain, a, {focal}, Köln\n", "cp1252")
+    if focal == "512.5":
+        assert data.metres(tmp_path / "train/a.jpg")[1] == 512.5
+    else:
+        with pytest.raises(EdgeError, match=f"focal_px of {focal!r}"):
+            data.metres(tmp_path / "train/a.jpg")

@@ -39,7 +39,7 @@ def train(
     """Writes `name`.onnx and its curves into `out`. A run that was cut short goes on from its last checkpoint."""
     torch.manual_seed(job.seed)
     network = export.load(name, job.models) if job.fine_tune else build(name, preset, **changes)
-    if isinstance(network, Depth):
+    if isinstance(network, Depth) and not job.fine_tune:
         export.fill_backbone(network, job.models)
     network.to(job.device).eval()
     if preset == "edge":

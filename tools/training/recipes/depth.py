@@ -1,10 +1,10 @@
-"""Autoregressive depth: first the tokenizer, then the decoder on what the frozen enhancer and DINOv2 see."""
+"""Autoregressive depth: the tokenizer, the decoder behind the frozen enhancer and DINOv2, then DINOv2's adapters."""
 
 from collections.abc import Iterator
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from edge.engines import export
@@ -16,11 +16,11 @@ from edge.tools.training.capture import Camera, capture, to_flux
 from edge.tools.training.depths import depth_view, masked_mean
 from edge.tools.training.pool import pooled
 from edge.tools.training.recipes import tokenizer
+from edge.tools.training.rounding import rounding
 from edge.tools.training.stage import Batch, Draw, Job, Stage
 from edge.tools.views import log_uniform
 
 CLEAN_SHARE = 0.12  # pictures that skip the photons, as colour sources do
-DISTURBANCE = 0.2
 TOKEN_WEIGHT = 0.03  # of the cross-entropy beside the error in log depth
 
 
@@ -32,6 +32,7 @@ def stages(network: Depth, job: Job) -> Iterator[Stage]:
     codec.requires_grad_(False)
     enhancer = export.load("enhancer", job.models).to(job.device)
 
+    @torch.no_grad()
     def example(draw: Draw) -> Batch:
         rng = draw.rng()
         picture, *labels = depth_view(data.DEPTHS, label_size, job, draw, rng)
@@ -45,10 +46,14 @@ def stages(network: Depth, job: Job) -> Iterator[Stage]:
             image = enhancer(*capture(flux, camera, enhancer.inputs, job, rng)[0])[0]
         tokens = decoder.to_decoding_order(codec.nearest(codec.encode(log_depth))[..., None])[..., 0]
         known = decoder.to_decoding_order(F.max_pool2d(measured.float(), PATCH).flatten(1)[..., None])[..., 0]
-        return network.backbone(image).half(), tokens, known, log_depth, measured
+        return network.backbone.fit(image), tokens, known, log_depth, measured
+
+    def encoded(draw: Draw) -> Batch:
+        picture, *labels = example(draw)
+        return network.backbone.encode(picture).half(), *labels
 
     def loss(features: Tensor, tokens: Tensor, known: Tensor, log_depth: Tensor, measured: Tensor) -> Tensor:
-        controls = decoder.steer(_disturbed(features.float()) if decoder.training else features.float())
+        controls = decoder.steer(features.float())
         if network.config.lattice is None:
             return _surprise(decoder(controls, codec.codebook[tokens], codec.codebook), tokens, known)
         # With a few groups the decoder can learn from its own predictions, as it will run.
@@ -56,13 +61,13 @@ def stages(network: Depth, job: Job) -> Iterator[Stage]:
         error = (codec.decode(decoder.to_raster_order(codes), grid) - log_depth).abs()
         return masked_mean(error, measured) + TOKEN_WEIGHT * _surprise(logits, tokens, known)
 
-    yield Stage("decoder", decoder, 0.96, pooled(example, 6 * job.scale, job.scale), loss, rate=2e-3)
+    def adapting_loss(picture: Tensor, *labels: Tensor) -> Tensor:
+        with rounding(network.backbone):
+            return loss(network.backbone.encode(picture), *labels)
 
-
-def _disturbed(features: Tensor) -> Tensor:
-    """With a trace of other pictures. Like rounding to INT8, and unlike dropout, that does not average out."""
-    strength = DISTURBANCE * torch.randn_like(features[:, :1, :1])
-    return features.addcmul(strength, features.roll(1, 0) - features.roll(2, 0))
+    yield Stage("decoder", decoder, 0.36, pooled(encoded, 6 * job.scale, job.scale), loss, rate=2e-3)
+    adapted = nn.ModuleList([network.backbone, decoder])
+    yield Stage("adapters", adapted, 0.6, pooled(example, 3 * job.scale, 3 * job.scale), adapting_loss, rate=1e-3)
 
 
 def _surprise(logits: Tensor, tokens: Tensor, known: Tensor) -> Tensor:
