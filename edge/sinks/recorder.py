@@ -5,12 +5,10 @@ import math
 import sys
 from contextlib import closing
 from pathlib import Path
-from types import SimpleNamespace
 from uuid import uuid4
 
-import mcap.writer
 import numpy as np
-from zstandard import ZstdCompressionParameters, ZstdCompressor
+from mcap.writer import Writer
 
 from edge import recording
 from edge.messages import TYPES, Message, Messages, count_type, nanoseconds
@@ -22,10 +20,6 @@ from edge.sinks.whole_file import WholeFile
 
 PREVIEW_EVERY = 0.5  # seconds
 CHUNK_BYTES = 2**22
-
-# Photon noise has no repeats. Hardly looking for them is over twice as fast, and smaller; mcap has no setting for it.
-NOISE = ZstdCompressionParameters.from_level(1, min_match=7, hash_log=6)
-mcap.writer.zstandard = SimpleNamespace(compress=lambda data: ZstdCompressor(compression_params=NOISE).compress(data))  # type: ignore[assignment]
 
 
 class Recorder(FileSink):
@@ -92,7 +86,7 @@ class Recorder(FileSink):
         """Each part stands alone."""
         self.number += 1
         self.file = WholeFile(recording.part_path(self.path, self.number))
-        self.writer = mcap.writer.Writer(self.file, chunk_size=sys.maxsize)  # type: ignore[arg-type]  # `_store` ends chunks
+        self.writer = Writer(self.file, chunk_size=sys.maxsize)  # type: ignore[arg-type]  # `_store` ends chunks
         self.channels: dict[str, int] = {}
         self.bad = None
         self.previewed = -math.inf
