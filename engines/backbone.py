@@ -44,6 +44,10 @@ def in_proportion(up: Array, weight: Array) -> Array:
     return up * ((weight**2).sum(1) ** 0.5)[:, None]
 
 
+def adapted(weight: Array, up: Array, down: Array) -> Array:
+    return weight + in_proportion(up, weight) @ down
+
+
 def tensors(models: Models, grid: tuple[int, int]) -> dict[str, np.ndarray]:
     """Its weights under the depth network's names, adapted to grey input and a grid of patches."""
     path = locate(models)

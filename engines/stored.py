@@ -37,7 +37,7 @@ def _fill(graph: onnx.GraphProto, published: dict[str, np.ndarray]) -> None:
         layer = name.removesuffix(".weight")
         if f"{layer}.up" in stored:
             up, down = (numpy_helper.to_array(stored[f"{layer}.{part}"]).astype(np.float32) for part in ("up", "down"))
-            value = value + backbone.in_proportion(up, value) @ down
+            value = backbone.adapted(value, up, down)
         stored[name].raw_data = value.astype(np.float16).tobytes()
 
 

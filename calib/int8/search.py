@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 
@@ -57,21 +57,24 @@ def calibrate_network(
     """`upstream` holds the held-out exposures' tensors as the INT8 networks before this one leave them."""
     probe = Probe(prepare(backend.plan.models, stage.name, stage.outputs, backend.plan.shapes(stage)))
     findings = _measure(probe, backend, stage, calibrating, tick)
-    own = outputs_of(swapped(backend.steps, stage, lambda: None))
+    own, judged = (outputs_of(swapped(backend.steps, stage, lambda: None, later)) for later in (False, True))
+
+    @lru_cache(1)
+    def results(layers: frozenset[Finding]) -> list[Tensors]:
+        network = probe.whole([each.layer for each in layers])
+        return [advance(swapped(backend.steps, stage, network, networks=True), tensors) for tensors in upstream]
 
     @cache
-    def trial(layers: frozenset[Finding]) -> tuple[dict[str, float], list[Tensors]]:
-        """With these in INT8: the part of its allowance that each output uses, and the results."""
-        steps = swapped(backend.steps, stage, probe.whole([each.layer for each in layers]), networks=True)
-        results = [advance(steps, tensors) for tensors in upstream]
-        shares = spent(held_out, results, outputs_of(steps))
-        return {name: share / (MARGIN if name in own else LATER_SHARE) for name, share in shares.items()}, results
+    def used(layers: frozenset[Finding]) -> dict[str, float]:
+        """The part of its allowance that each output uses, with these in INT8."""
+        shares = spent(held_out, results(layers), judged)
+        return {name: share / (MARGIN if name in own else LATER_SHARE) for name, share in shares.items()}
 
     int8 = findings
-    while int8 and max((used := trial(frozenset(int8))[0]).values()) > 1:
-        int8 = spare(max(used, key=used.__getitem__), int8, lambda layers: trial(frozenset(layers))[0])
+    while int8 and max((now := used(frozenset(int8))).values()) > 1:
+        int8 = spare(max(now, key=now.__getitem__), int8, lambda layers: used(frozenset(layers)))
     tick(0.3)
-    return Outcome(stage, findings, sum(probe.costs.values()), trial(frozenset(int8))[1])
+    return Outcome(stage, findings, sum(probe.costs.values()), results(frozenset(int8)))
 
 
 def spare(output: str, int8: list[Finding], used: Callable[[list[Finding]], dict[str, float]]) -> list[Finding]:

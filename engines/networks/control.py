@@ -46,6 +46,16 @@ class ControlEncoder(nn.Module):
     def forward(self, luminance: Tensor) -> Tensor:
         return self.encode(self.fit(luminance))
 
+    @torch.no_grad()
+    def merge(self) -> None:
+        """Leaves plain layers, as an engine has them."""
+        for name, layer in list(self.named_modules()):
+            if isinstance(layer, Adapted):
+                plain = nn.Linear(layer.in_features, layer.out_features)
+                plain.weight.copy_(backbone.adapted(layer.weight, layer.up, layer.down))
+                plain.bias = layer.bias
+                self.set_submodule(name, plain)
+
     def fit(self, luminance: Tensor) -> Tensor:
         # Averaging down from twice the size keeps a large image from aliasing.
         return F.avg_pool2d(resize(luminance, (2 * self.size[0], 2 * self.size[1])), 2) - backbone.MID_GREY

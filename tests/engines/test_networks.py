@@ -1,4 +1,5 @@
 import os
+from copy import deepcopy
 
 import cv2
 import numpy as np
@@ -63,6 +64,18 @@ def test_cached_decoding_equals_uncached(lattice):
     torch.testing.assert_close(decoder(controls, codes, codebook), logits, rtol=1e-3, atol=1e-2)
     assert not torch.allclose(decoder(controls, codes + 1, codebook)[:, -1], logits[:, -1], atol=0.1)
     assert decoder.to_raster_order(decoder.to_decoding_order(codes)).equal(codes)
+
+
+@torch.no_grad()
+def test_merged_adapters_give_the_same_features_and_matter():
+    adapted, image = export.load("depth", Models()).backbone, torch.rand(1, 1, 32, 48)
+    published = deepcopy(adapted)
+    for name, weight in published.named_parameters():
+        weight.mul_(not name.endswith(".up"))
+    expected = adapted(image)
+    adapted.merge()
+    torch.testing.assert_close(adapted(image), expected, rtol=0, atol=0.01)
+    assert (published(image) - expected).abs().mean() > 0.05
 
 
 def test_a_frame_with_every_key_masked_is_finite_in_fp16():

@@ -15,6 +15,7 @@ from torch.nn import functional as F
 
 from edge.backends.cpu import CpuBackend, Step, advance
 from edge.engines import export, networks
+from edge.engines.networks.depth import Depth
 from edge.kernels import twin
 from edge.plan import Network, Plan, Stage
 from edge.sensor import slice_bounds
@@ -25,6 +26,8 @@ Run = Callable[[np.ndarray], dict[str, np.ndarray]]
 def network(plan: Plan, stage: Stage, preset: str, device: str) -> Callable[..., list[Tensor]]:
     """From the plan's tensors to the plan's tensors. The `paper` presets have no trained weights, and need none."""
     module = export.load(stage.name, plan.models) if preset == "edge" else networks.build(stage.name, preset).eval()
+    if isinstance(module, Depth):
+        module.backbone.merge()
     module = module.requires_grad_(False).to(device, torch.float32 if device == "cpu" else torch.float16)
     for weight in module.parameters():
         weight.data = weight.data.contiguous(memory_format=torch.channels_last) if weight.ndim == 4 else weight.data
